@@ -10,12 +10,15 @@ foreach(file ${device_files})
   weft_embed(weft_jit ${symbol} ${file})
 endforeach()
 
-# Cache keys hold a hash of the generator's sources, so that no one has to remember to raise a version.
-file(GLOB generator_files CONFIGURE_DEPENDS *.[ch] device/*.hip ../protocol/*.[ch])
+include(../cmake/fingerprint.cmake)
+weft_generator_files(generator_files ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS)
+list(TRANSFORM generator_files PREPEND ${PROJECT_SOURCE_DIR}/)
+# The list is a dependency too, so that removing a file makes a new hash.
+file(CONFIGURE OUTPUT generator_files.txt CONTENT "${generator_files}")
 add_custom_command(
   OUTPUT generator.c
-  COMMAND ${CMAKE_COMMAND} "-DFILES=${generator_files}" -DSYMBOL=JIT_GENERATOR -DOUTPUT=generator.c -P ${PROJECT_SOURCE_DIR}/cmake/fingerprint.cmake
-  DEPENDS ${generator_files}
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=generator.c -P ${PROJECT_SOURCE_DIR}/cmake/fingerprint.cmake
+  DEPENDS ${generator_files} ${CMAKE_CURRENT_BINARY_DIR}/generator_files.txt ../cmake/fingerprint.cmake
   VERBATIM)
 target_sources(weft_jit PRIVATE generator.c)
 
