@@ -11,7 +11,7 @@
 #define WEFT_CACHE_BUNDLE_H
 
 #include "cache/record.h"
-#include "protocol/error.h"
+#include "protocol/base/error.h"
 
 typedef struct {
     Key key;

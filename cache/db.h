@@ -7,7 +7,7 @@
 
 #include "cache/item.h"
 #include "cache/notice.h"
-#include "protocol/error.h"
+#include "protocol/base/error.h"
 
 typedef struct Db Db;
 

@@ -2,7 +2,7 @@
 #ifndef WEFT_CACHE_FOLDER_H
 #define WEFT_CACHE_FOLDER_H
 
-#include "protocol/paths.h"
+#include "protocol/wire/paths.h"
 
 // Whether `path`, or its nearest parent that exists, is on a network file system, where LMDB is not safe.
 bool folder_is_on_network(const char *path);

@@ -5,7 +5,7 @@
 #define WEFT_CACHE_REDIS_H
 
 #include "cache/notice.h"
-#include "protocol/error.h"
+#include "protocol/base/error.h"
 
 #include <uv.h>
 

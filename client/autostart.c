@@ -1,8 +1,8 @@
 #include "client/autostart.h"
 
 #include "client/status.h"
-#include "protocol/paths.h"
-#include "protocol/wire.h"
+#include "protocol/wire/paths.h"
+#include "protocol/wire/wire.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -3,7 +3,7 @@
 #ifndef WEFT_CLIENT_AUTOSTART_H
 #define WEFT_CLIENT_AUTOSTART_H
 
-#include "protocol/error.h"
+#include "protocol/base/error.h"
 
 #include <stdint.h>
 

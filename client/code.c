@@ -1,6 +1,7 @@
 #include "client/code.h"
 
 #include "client/status.h"
+#include "protocol/program/run.h"
 
 #include <stdlib.h>
 #include <string.h>

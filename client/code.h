@@ -5,7 +5,7 @@
 
 #include "client/layout.h"
 #include "client/service.h"
-#include "protocol/launch.h"
+#include "protocol/launch/launch.h"
 
 // A launch at some values, all but its pointers.
 typedef struct {

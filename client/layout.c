@@ -1,6 +1,9 @@
 #include "client/layout.h"
 
 #include "client/status.h"
+#include "protocol/program/run.h"
+#include "protocol/request/locate.h"
+#include "protocol/request/parse.h"
 
 #include <assert.h>
 #include <inttypes.h>

@@ -3,7 +3,7 @@
 #define WEFT_CLIENT_LAYOUT_H
 
 #include "client/weft.h"
-#include "protocol/request.h"
+#include "protocol/request/request.h"
 
 struct weft_layout {
     Arena arena;

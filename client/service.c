@@ -2,7 +2,7 @@
 
 #include "client/autostart.h"
 #include "client/status.h"
-#include "protocol/paths.h"
+#include "protocol/wire/paths.h"
 
 #include <poll.h>
 #include <stdio.h>

@@ -5,7 +5,7 @@
 
 #include "client/runtime/runtime.h"
 #include "client/weft.h"
-#include "protocol/wire.h"
+#include "protocol/wire/wire.h"
 
 // Fills in what a caller's options, which may be NULL, or of an older or a newer release, leave out.
 bool service_options(const weft_options *given, weft_options *options, Error *error);

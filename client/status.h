@@ -3,7 +3,7 @@
 #define WEFT_CLIENT_STATUS_H
 
 #include "client/weft.h"
-#include "protocol/error.h"
+#include "protocol/base/error.h"
 
 // Copies `inner` to `error`, which may be NULL, and returns its code.
 weft_status status_export(const Error *inner, weft_error *error);

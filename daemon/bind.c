@@ -1,7 +1,7 @@
 // `bind`: runs a stored launch description for a client that cannot.
 #include "daemon/methods.h"
-#include "protocol/json_text.h"
-#include "protocol/launch.h"
+#include "protocol/base/json_text.h"
+#include "protocol/launch/launch.h"
 
 #include <string.h>
 

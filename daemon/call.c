@@ -2,7 +2,8 @@
 
 #include "daemon/envelope.h"
 #include "daemon/methods.h"
-#include "protocol/request.h"
+#include "protocol/request/parse.h"
+#include "protocol/request/request.h"
 
 #include <malloc.h>
 #include <stdarg.h>

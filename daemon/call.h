@@ -4,7 +4,7 @@
 #define WEFT_DAEMON_CALL_H
 
 #include "daemon/connection.h"
-#include "protocol/wire.h"
+#include "protocol/wire/wire.h"
 
 typedef struct Call Call;
 typedef void Handler(Call *call);

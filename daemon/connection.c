@@ -3,7 +3,7 @@
 #include "daemon/call.h"
 #include "daemon/transfer.h"
 
-#include "protocol/paths.h"
+#include "protocol/wire/paths.h"
 
 #include <errno.h>
 #include <poll.h>

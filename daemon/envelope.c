@@ -1,7 +1,7 @@
 #include "daemon/envelope.h"
 
-#include "protocol/json_text.h"
-#include "protocol/request.h"
+#include "protocol/base/json_text.h"
+#include "protocol/request/request.h"
 
 #include <string.h>
 

@@ -4,7 +4,7 @@
 #define WEFT_DAEMON_ENVELOPE_H
 
 #include "cache/bytes.h"
-#include "protocol/wire.h"
+#include "protocol/wire/wire.h"
 
 // `request` gets the text of that member, if there is one. Even after a failure `*envelope` may be set, to
 // as much as could be read, for the sake of its `id`. `size` may be past the limit, for a line that was cut.

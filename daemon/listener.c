@@ -1,7 +1,7 @@
 #include "daemon/listener.h"
 
-#include "protocol/paths.h"
-#include "protocol/wire.h"
+#include "protocol/wire/paths.h"
+#include "protocol/wire/wire.h"
 
 #include <errno.h>
 #include <fcntl.h>

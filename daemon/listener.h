@@ -3,7 +3,7 @@
 #ifndef WEFT_DAEMON_LISTENER_H
 #define WEFT_DAEMON_LISTENER_H
 
-#include "protocol/error.h"
+#include "protocol/base/error.h"
 
 #include <sys/stat.h>
 

@@ -3,7 +3,7 @@
 #ifndef WEFT_DAEMON_LOG_H
 #define WEFT_DAEMON_LOG_H
 
-#include "protocol/error.h"
+#include "protocol/base/error.h"
 
 typedef enum { LOG_ERROR, LOG_WARNING, LOG_INFO, LOG_DEBUG } LogLevel;
 

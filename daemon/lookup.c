@@ -2,7 +2,7 @@
 
 #include "daemon/tuned.h"
 #include "jit/jit.h"
-#include "protocol/spelling.h"
+#include "protocol/base/spelling.h"
 
 #include <string.h>
 

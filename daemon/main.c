@@ -3,7 +3,7 @@
 #include "daemon/process.h"
 #include "daemon/worker.h"
 #include "jit/jit.h"
-#include "protocol/wire.h"
+#include "protocol/wire/wire.h"
 
 #include <sodium.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "daemon/methods.h"
 
-#include "protocol/spelling.h"
+#include "protocol/base/spelling.h"
 
 #include <string.h>
 

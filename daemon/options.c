@@ -1,7 +1,7 @@
 #include "daemon/options.h"
 
-#include "protocol/paths.h"
-#include "protocol/spelling.h"
+#include "protocol/base/spelling.h"
+#include "protocol/wire/paths.h"
 
 #include <ctype.h>
 #include <errno.h>

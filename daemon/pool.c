@@ -1,8 +1,8 @@
 #include "daemon/pool.h"
 
 #include "daemon/worker.h"
-#include "protocol/json_text.h"
-#include "protocol/paths.h"
+#include "protocol/base/json_text.h"
+#include "protocol/wire/paths.h"
 
 #include <errno.h>
 #include <string.h>

@@ -5,8 +5,8 @@
 #define WEFT_DAEMON_POOL_H
 
 #include "daemon/options.h"
-#include "protocol/target.h"
-#include "protocol/wire.h"
+#include "protocol/wire/target.h"
+#include "protocol/wire/wire.h"
 
 typedef struct Pool Pool;
 typedef struct Worker Worker;

@@ -2,7 +2,7 @@
 #ifndef WEFT_DAEMON_PROCESS_H
 #define WEFT_DAEMON_PROCESS_H
 
-#include "protocol/error.h"
+#include "protocol/base/error.h"
 
 // Sets signals, limits and the umask, whatever was inherited. `arguments` are those to start over with.
 void process_prepare(char **arguments);

@@ -1,7 +1,7 @@
 // The methods that look after the cache: `cache_list`, `cache_verify` and `cache_prune`. They run on lanes.
 #include "daemon/methods.h"
 #include "jit/jit.h"
-#include "protocol/json_text.h"
+#include "protocol/base/json_text.h"
 
 #include <string.h>
 

@@ -4,8 +4,9 @@
 #include "daemon/daemon.h"
 #include "daemon/process.h"
 #include "jit/jit.h"
-#include "protocol/json_text.h"
-#include "protocol/wire.h"
+#include "protocol/base/json_text.h"
+#include "protocol/request/parse.h"
+#include "protocol/wire/wire.h"
 
 #include <fcntl.h>
 #include <ftw.h>

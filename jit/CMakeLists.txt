@@ -1,4 +1,5 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/jit/compiler/[^/]*$")
 add_library(weft_jit STATIC ${sources})
 target_link_libraries(weft_jit PUBLIC weft_protocol)
 

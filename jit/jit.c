@@ -6,9 +6,9 @@
 //   emit.c     prints the kernel and completes the launch description
 #include "jit/jit.h"
 
-#include "jit/emit.h"
-#include "jit/explain.h"
-#include "jit/integers.h"
+#include "jit/emit/explain.h"
+#include "jit/emit/kernel.h"
+#include "protocol/base/integers.h"
 
 enum { MOST_PLANS = 256 };
 

@@ -4,8 +4,8 @@
 #ifndef WEFT_JIT_JIT_H
 #define WEFT_JIT_JIT_H
 
-#include "protocol/launch.h"
-#include "protocol/target.h"
+#include "protocol/launch/launch.h"
+#include "protocol/wire/target.h"
 
 typedef struct {
     Target plan_for; // the chip to plan for; the source itself compiles for every target

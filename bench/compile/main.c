@@ -4,7 +4,8 @@
 // times hipRTC on the same source with its default options. Each is the least CPU time of a few runs.
 #include "jit/compiler/hiprtc.h"
 #include "jit/jit.h"
-#include "protocol/request_file.h"
+#include "protocol/request/file.h"
+#include "protocol/request/parse.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -2,7 +2,8 @@
 // it writes a line, and reads as many bytes as the reply is known to have. Rivals take turns in short blocks.
 #include "bench/service/bench.h"
 #include "cache/cache.h"
-#include "protocol/request.h"
+#include "protocol/request/parse.h"
+#include "protocol/request/request.h"
 
 #include <fcntl.h>
 #include <sys/socket.h>

@@ -3,7 +3,7 @@
 #define WEFT_CLIENT_CLI_COMMAND_H
 
 #include "client/service.h"
-#include "protocol/program.h"
+#include "protocol/program/program.h"
 
 #include <stdio.h>
 

@@ -2,7 +2,7 @@
 #include "client/cli/file.h"
 #include "client/cli/job.h"
 #include "client/code.h"
-#include "protocol/json_text.h"
+#include "protocol/base/json_text.h"
 
 #include <stdlib.h>
 #include <string.h>

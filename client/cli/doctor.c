@@ -1,7 +1,7 @@
 // `weft doctor`: says what works on this machine and why the rest does not. With --self-test it goes on to
 // check and time built-in jobs on the GPU. All of it goes to standard output, to be pasted in a bug report.
 #include "client/cli/bench.h"
-#include "protocol/paths.h"
+#include "protocol/wire/paths.h"
 
 #include <stdlib.h>
 #include <sys/utsname.h>

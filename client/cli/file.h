@@ -2,7 +2,7 @@
 #ifndef WEFT_CLIENT_CLI_FILE_H
 #define WEFT_CLIENT_CLI_FILE_H
 
-#include "protocol/error.h"
+#include "protocol/base/error.h"
 
 #include <limits.h>
 #include <stdio.h>

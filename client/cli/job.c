@@ -1,7 +1,8 @@
 #include "client/cli/job.h"
 
 #include "client/status.h"
-#include "protocol/request_file.h"
+#include "protocol/program/run.h"
+#include "protocol/request/file.h"
 
 #include <limits.h>
 #include <stdlib.h>

@@ -2,8 +2,8 @@
 #ifndef WEFT_CLIENT_CLI_NPY_H
 #define WEFT_CLIENT_CLI_NPY_H
 
-#include "protocol/dtype.h"
-#include "protocol/error.h"
+#include "protocol/base/error.h"
+#include "protocol/element/dtype.h"
 
 #include <stddef.h>
 #include <stdint.h>

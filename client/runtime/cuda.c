@@ -2,7 +2,7 @@
 // primary context, so that is where modules go, unless the calling thread has another context current.
 #include "client/runtime/runtime.h"
 
-#include "protocol/launch.h"
+#include "protocol/launch/launch.h"
 
 #include <dlfcn.h>
 #include <stdatomic.h>

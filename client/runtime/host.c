@@ -1,7 +1,7 @@
 // The `host` target: one device, whose code objects are shared objects that run a kernel on the CPU.
 #include "client/runtime/runtime.h"
 
-#include "protocol/host_module.h"
+#include "protocol/wire/host_module.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -3,7 +3,7 @@
 #ifndef WEFT_CLIENT_RUNTIME_RUNTIME_H
 #define WEFT_CLIENT_RUNTIME_RUNTIME_H
 
-#include "protocol/target.h"
+#include "protocol/wire/target.h"
 
 #include <stddef.h>
 #include <stdint.h>

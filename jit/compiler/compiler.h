@@ -3,7 +3,7 @@
 #ifndef WEFT_JIT_COMPILER_COMPILER_H
 #define WEFT_JIT_COMPILER_COMPILER_H
 
-#include "protocol/target.h"
+#include "protocol/wire/target.h"
 
 #include <stddef.h>
 

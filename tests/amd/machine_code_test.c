@@ -1,6 +1,7 @@
 // With no AMD GPU to time them on, the workloads' code objects are read for all that is known to be slow or
 // wrong. WEFT_TEST_REQUESTS names other files of requests to read instead, separated by colons.
-#include "protocol/request_file.h"
+#include "protocol/request/file.h"
+#include "protocol/request/parse.h"
 #include "tests/amd/machine_code.h"
 
 #include <criterion/criterion.h>

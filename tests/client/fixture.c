@@ -1,6 +1,6 @@
 #include "tests/client/fixture.h"
 
-#include "protocol/paths.h"
+#include "protocol/wire/paths.h"
 #include "tests/support/service.h"
 
 #include <glob.h>

@@ -1,5 +1,5 @@
 // Target ids, and the chip that each stands for.
-#include "jit/chip.h"
+#include "jit/schedule/chip.h"
 #include "tests/compiler/toolchain.h"
 
 #include <criterion/criterion.h>

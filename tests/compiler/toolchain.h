@@ -3,7 +3,7 @@
 #define WEFT_TESTS_COMPILER_TOOLCHAIN_H
 
 #include "jit/compiler/compiler.h"
-#include "protocol/host_module.h"
+#include "protocol/wire/host_module.h"
 
 // TOOLCHAIN_ROCM is whichever weft finds by itself: on Debian 12, ROCm 5.2.
 typedef enum { TOOLCHAIN_HOST, TOOLCHAIN_ROCM, TOOLCHAIN_ROCM6, TOOLCHAIN_NVRTC } Toolchain;

@@ -1,6 +1,7 @@
 // The device library against the reference, for every pair of types. The kernels are written here rather than
 // by the generator, so that they call the library at many widths and a failure can only be the library's.
-#include "jit/library.h"
+#include "jit/emit/prelude.h"
+#include "protocol/request/parse.h"
 #include "tests/compiler/toolchain.h"
 #include "tests/conversion/inputs.h"
 

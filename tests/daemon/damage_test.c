@@ -1,5 +1,5 @@
 // Kills and damaged files. WEFT_TEST_KILLS and WEFT_TEST_DAMAGES raise the counts.
-#include "protocol/paths.h"
+#include "protocol/wire/paths.h"
 #include "tests/daemon/kit.h"
 
 enum { ENTRIES = 40 };

@@ -1,5 +1,5 @@
 // Starting, stopping, and who may connect.
-#include "protocol/paths.h"
+#include "protocol/wire/paths.h"
 #include "tests/daemon/kit.h"
 
 #include <fcntl.h>

@@ -1,6 +1,7 @@
 // Any bytes as a request for the generator. A valid one must get a kernel, or be refused for a reason that is
 // the request's: an internal error, or running out of a generous arena, is a finding.
 #include "jit/jit.h"
+#include "protocol/request/parse.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <string.h>

@@ -1,6 +1,9 @@
 // Any bytes as a request file, whose entries are then read both as requests and as launch descriptions.
-#include "protocol/launch.h"
-#include "protocol/request_file.h"
+#include "protocol/launch/launch.h"
+#include "protocol/program/run.h"
+#include "protocol/request/file.h"
+#include "protocol/request/locate.h"
+#include "protocol/request/parse.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <string.h>

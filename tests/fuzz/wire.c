@@ -1,6 +1,6 @@
 // Any bytes from the socket: as the line of a call, which the daemon takes apart, and as a client's replies.
 #include "daemon/envelope.h"
-#include "protocol/launch.h"
+#include "protocol/launch/launch.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <string.h>

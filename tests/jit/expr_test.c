@@ -1,7 +1,7 @@
 // The rewrite rules, against plain arithmetic: random expressions are built twice, as simplified nodes and as
 // a list of operations, and must agree at every point and stay inside the ranges they claim.
-#include "jit/expr.h"
-#include "jit/integers.h"
+#include "jit/expr/expr.h"
+#include "protocol/base/integers.h"
 
 #include <criterion/criterion.h>
 

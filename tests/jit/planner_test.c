@@ -1,5 +1,6 @@
 // What the generator promises besides right bytes.
-#include "jit/explain.h"
+#include "jit/emit/explain.h"
+#include "protocol/request/parse.h"
 #include "tests/compiler/toolchain.h"
 #include "tests/jit/runner.h"
 

@@ -1,5 +1,7 @@
 #include "tests/jit/runner.h"
 
+#include "protocol/program/run.h"
+#include "protocol/request/parse.h"
 #include "tests/compiler/toolchain.h"
 
 #include <criterion/criterion.h>

@@ -2,7 +2,7 @@
 #ifndef WEFT_TESTS_JIT_RUNNER_H
 #define WEFT_TESTS_JIT_RUNNER_H
 
-#include "jit/emit.h"
+#include "jit/emit/kernel.h"
 #include "tests/reference/reference.h"
 
 typedef struct {

@@ -1,6 +1,8 @@
 #include "tests/protocol/helpers.h"
 
-#include "jit/clash.h"
+#include "jit/clash/clash.h"
+#include "protocol/program/run.h"
+#include "protocol/request/parse.h"
 
 #include <stdlib.h>
 #include <string.h>

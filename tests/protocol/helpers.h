@@ -2,9 +2,10 @@
 #ifndef WEFT_TESTS_PROTOCOL_HELPERS_H
 #define WEFT_TESTS_PROTOCOL_HELPERS_H
 
-#include "protocol/request.h"
+#include "protocol/request/request.h"
 
 #include <criterion/criterion.h>
+#include <jansson.h>
 
 json_t *load(const char *text);
 

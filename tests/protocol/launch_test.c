@@ -1,6 +1,6 @@
 // Launch descriptions: their text, reading them back, and binding them.
-#include "protocol/launch.h"
-#include "protocol/value.h"
+#include "protocol/launch/launch.h"
+#include "protocol/program/program.h"
 #include "tests/protocol/helpers.h"
 #include "tests/reference/random.h"
 

@@ -1,5 +1,6 @@
 // Each limit: the largest request is accepted, and the next is refused by name, within a cap on memory.
-#include "protocol/request_file.h"
+#include "protocol/request/file.h"
+#include "protocol/request/parse.h"
 #include "tests/protocol/helpers.h"
 
 #include <stdlib.h>

@@ -1,5 +1,6 @@
 // Host conversions against known values, and against the reference for every pair of types.
-#include "protocol/number.h"
+#include "protocol/element/number.h"
+#include "protocol/request/convert.h"
 #include "tests/protocol/helpers.h"
 #include "tests/reference/dice.h"
 #include "tests/reference/element.h"
@@ -58,7 +59,7 @@ Test(number, every_pair_of_types_matches_the_reference) {
         for (uint64_t i = 0; i < count; i++) {
             uint64_t source = input(&dice, from, i), got = 0, wanted = 0;
             move.round_nearest = dice_chance(&dice, 50);
-            number_convert(&move, &source, NULL, &got);
+            move_convert(&move, &source, NULL, &got);
             element_store(to, &wanted, element_load(from, &source),
                           from->kind != 'f'    ? ELEMENT_WRAPS
                           : move.round_nearest ? ELEMENT_ROUNDS

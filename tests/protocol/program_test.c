@@ -1,5 +1,6 @@
 // The program builder against plain wide arithmetic, and the division constants against division.
-#include "protocol/value.h"
+#include "protocol/program/program.h"
+#include "protocol/program/run.h"
 #include "tests/protocol/helpers.h"
 #include "tests/reference/dice.h"
 

@@ -1,5 +1,8 @@
 // The validator against the reference interpreter, on random requests.
-#include "protocol/number.h"
+#include "protocol/element/number.h"
+#include "protocol/request/convert.h"
+#include "protocol/request/locate.h"
+#include "protocol/request/parse.h"
 #include "tests/protocol/helpers.h"
 #include "tests/reference/random.h"
 #include "tests/reference/reference.h"
@@ -73,7 +76,7 @@ Test(random, large_requests_are_accepted) {
     }
 }
 
-// Carries a request out with view_locate() and number_convert(), as a check of a kernel's output does.
+// Carries a request out with view_locate() and move_convert(), as a check of a kernel's output does.
 static void run_on_host(const Checked *checked, const Move *move, char *const *data) {
     const Request *request = &checked->request;
     const void *const *tables = (const void *const *)data;
@@ -87,8 +90,8 @@ static void run_on_host(const Checked *checked, const Move *move, char *const *d
                 view_locate(request, &move->scale, results, tables, index, &at))
                 scale = data[move->scale.buffer] + at * DTYPES[move->scale_dtype].size;
             if (!move->is_fill && view_locate(request, &move->src, results, tables, index, &from))
-                number_convert(move, data[move->src.buffer] + from * DTYPES[move->src.dtype].size, scale,
-                               element);
+                move_convert(move, data[move->src.buffer] + from * DTYPES[move->src.dtype].size, scale,
+                             element);
             int size = DTYPES[move->dst.dtype].size;
             memcpy(data[move->dst.buffer] + to * size, element, (size_t)size);
         }

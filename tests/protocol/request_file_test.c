@@ -1,5 +1,5 @@
 // Files as people save them.
-#include "protocol/request_file.h"
+#include "protocol/request/file.h"
 #include "tests/protocol/helpers.h"
 
 #include <stdlib.h>

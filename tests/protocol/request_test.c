@@ -1,6 +1,8 @@
 // What the validator accepts and refuses, and how it says so. The cases are in cases.jsonl, which the JSON
 // Schema is tested against too.
-#include "protocol/request_file.h"
+#include "protocol/request/file.h"
+#include "protocol/request/locate.h"
+#include "protocol/request/parse.h"
 #include "tests/protocol/helpers.h"
 #include "tests/reference/random.h"
 

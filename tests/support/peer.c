@@ -1,6 +1,6 @@
 #include "tests/support/peer.h"
 
-#include "protocol/paths.h"
+#include "protocol/wire/paths.h"
 
 #include <errno.h>
 #include <stdarg.h>

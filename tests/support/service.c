@@ -1,6 +1,6 @@
 #include "tests/support/service.h"
 
-#include "protocol/paths.h"
+#include "protocol/wire/paths.h"
 #include "tests/support/peer.h"
 
 #include <signal.h>

@@ -3,7 +3,7 @@
 #ifndef WEFT_TESTS_SUPPORT_SUPPORT_H
 #define WEFT_TESTS_SUPPORT_SUPPORT_H
 
-#include "protocol/wire.h"
+#include "protocol/wire/wire.h"
 
 #include <poll.h>
 #include <sys/types.h>

@@ -1,6 +1,6 @@
 #include "client/cli/measure/contents.h"
 
-#include "protocol/number.h"
+#include "protocol/element/number.h"
 
 #include <math.h>
 #include <string.h>

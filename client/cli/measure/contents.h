@@ -4,7 +4,7 @@
 #ifndef WEFT_CLIENT_CLI_MEASURE_CONTENTS_H
 #define WEFT_CLIENT_CLI_MEASURE_CONTENTS_H
 
-#include "protocol/request.h"
+#include "protocol/request/request.h"
 
 typedef struct {
     char *block;    // NULL for a buffer that is only written; a table's block is the whole table

@@ -1,6 +1,8 @@
 #include "client/cli/measure/samples.h"
 
-#include "protocol/number.h"
+#include "protocol/element/number.h"
+#include "protocol/request/convert.h"
+#include "protocol/request/locate.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -43,7 +45,7 @@ static bool work_out(const Trial *trial, const Move *move, const void *const *ta
                         : move->scale_kind == SCALE_NUMBER ? &trial->results[move->scale_bits]
                                                            : NULL;
     if (source)
-        number_convert(move, source, scale, sample->bits);
+        move_convert(move, source, scale, sample->bits);
     else
         sample->bits[0] = (uint64_t)trial->results[move->value_bits];
     return true;

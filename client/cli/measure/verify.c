@@ -2,7 +2,7 @@
 // and the expected one into its second. Offsets here count from the start of the margin before a buffer.
 #include "client/cli/measure/samples.h"
 
-#include "protocol/number.h"
+#include "protocol/element/number.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -27,11 +27,11 @@ typedef struct {
 typedef struct {
     int count;
     Work work[256];
-} Graph;
+} Recording;
 
 typedef struct {
     int device;
-    Graph *capture;
+    Recording *capture;
 } Stream;
 
 static _Thread_local bool is_capturing;
@@ -256,25 +256,25 @@ int machine_capture_begin(void *stream) {
     if (!stream || check_ready())
         return NOT_WHILE_CAPTURING;
     is_capturing = true;
-    return hand_out(&((Stream *)stream)->capture, calloc(1, sizeof(Graph)));
+    return hand_out(&((Stream *)stream)->capture, calloc(1, sizeof(Recording)));
 }
 
 int machine_capture_end(void *stream, void *graph) {
     machine_log("end capture");
-    Graph *captured = ((Stream *)stream)->capture;
+    Recording *captured = ((Stream *)stream)->capture;
     ((Stream *)stream)->capture = NULL;
     is_capturing = false;
     return hand_out(graph, captured);
 }
 
 int machine_graph_copy(void *copy, const void *graph) {
-    Graph *created = malloc(sizeof *created);
+    Recording *created = malloc(sizeof *created);
     return hand_out(copy, created ? memcpy(created, graph, sizeof *created) : NULL);
 }
 
 int machine_graph_launch(const void *graph, void *stream) {
     machine_log("replay");
-    const Graph *replay = graph;
+    const Recording *replay = graph;
     int status = 0;
     for (int i = 0; !status && i < replay->count; i++)
         status = submit(&replay->work[i], stream);

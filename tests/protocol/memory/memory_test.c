@@ -1,8 +1,9 @@
 // Fails the Nth allocation, for every N, ours and jansson's alike. Each failure must be reported as one, and
 // must leave nothing allocated. The linker sends malloc() and its kin here.
-#include "jit/clash.h"
-#include "protocol/launch.h"
-#include "protocol/request_file.h"
+#include "jit/clash/clash.h"
+#include "protocol/launch/launch.h"
+#include "protocol/request/file.h"
+#include "protocol/request/parse.h"
 
 #include <criterion/criterion.h>
 #include <errno.h>

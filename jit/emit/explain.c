@@ -1,0 +1,187 @@
+// `weft explain`: a dump after each pass, written for the user who wonders what a chain does or why it is
+// slow.
+#include "jit/emit/explain.h"
+
+#include "jit/emit/print.h"
+#include "protocol/base/integers.h"
+
+#include <inttypes.h>
+
+enum { MOST_DRAWN_ELEMENTS = 256, MOST_DRAWN_COLUMNS = 24, ALTERNATIVES = 4 };
+
+static const char *shape_text(Printer *printer, Shape shape) {
+    Text text = {.arena = printer->pool->arena};
+    text_printf(&text, "[");
+    for (int dim = 0; dim < shape.rank; dim++)
+        text_printf(&text, "%s%s", dim ? ", " : "",
+                    print_expr(printer, expr_from_value(printer->pool, shape.lengths[dim])));
+    text_printf(&text, "]");
+    return text.data;
+}
+
+static void explain_access(Printer *printer, const char *label, Access access) {
+    printer->scopes[printer->depth] = ++printer->scope_count; // names from another view mean nothing here
+    print_expect(printer, access.offset);
+    print_expect(printer, access.valid);
+    if (!expr_is(access.valid, 0))
+        print_line(printer, "%soffset = %s", label, print_expr(printer, access.offset));
+    if (!expr_is(access.valid, 1))
+        print_line(printer, "%svalid %s%s", label, expr_is(access.valid, 0) ? "nowhere" : "where ",
+                   expr_is(access.valid, 0) ? "" : print_expr(printer, access.valid));
+}
+
+// The number of elements, if the view is fixed and small enough to draw; else 0.
+static int64_t drawable_elements(ExprPool *pool, const View *view, Access access, int64_t *lengths) {
+    int64_t elements = 1;
+    for (int dim = 0; dim < view->shape.rank; dim++)
+        elements = saturating_product(
+            elements,
+            program_is_const(pool->program, view->shape.lengths[dim], &lengths[dim]) ? lengths[dim] : 0);
+    bool is_fixed = pool->program->variable_count == 0 &&
+                    !((access.offset->varies | access.valid->varies) & VARIES_BY_TABLE);
+    return is_fixed && view->shape.rank > 0 && elements <= MOST_DRAWN_ELEMENTS &&
+                   lengths[view->shape.rank - 1] <= MOST_DRAWN_COLUMNS
+               ? elements
+               : 0;
+}
+
+static void draw_view(Printer *printer, const View *view, Access access) {
+    ExprPool *pool = printer->pool;
+    int rank = view->shape.rank;
+    int64_t lengths[MAX_RANK], index[MAX_RANK] = {0},
+                               elements = drawable_elements(pool, view, access, lengths);
+    if (elements == 0 || rank < 1)
+        return;
+    int digits = 1;
+    for (int64_t highest = access.offset->high; highest >= 10; highest /= 10)
+        digits++;
+    print_line(printer, "the buffer's element at each index (. where there is none):");
+    for (int64_t i = 0; i < elements; i++) {
+        if (index[rank - 1] == 0)
+            text_printf(printer->out, "%s%*s", i && rank > 2 && index[rank - 2] == 0 ? "\n" : "",
+                        4 * printer->depth + 1, "");
+        expr_begin_walk(pool);
+        if (expr_evaluate(pool, access.valid, &(Point){.axes = index}))
+            text_printf(printer->out, " %*" PRId64, digits,
+                        expr_evaluate(pool, access.offset, &(Point){.axes = index}));
+        else
+            text_printf(printer->out, " %*s", digits, ".");
+        for (int dim = rank - 1; dim >= 0 && ++index[dim] == lengths[dim]; dim--)
+            index[dim] = 0;
+        if (index[rank - 1] == 0)
+            text_printf(printer->out, "\n");
+    }
+}
+
+static void explain_view(Printer *printer, const View *view) {
+    print_line(printer, "%s: %s in buffer %s", view->path, DTYPES[view->dtype].name,
+               print_buffer(printer, view->buffer));
+    printer->depth++;
+    print_line(printer, "%-18s %s", "in memory", shape_text(printer, view->memory));
+    for (int i = 0; i < view->transform_count; i++) {
+        const Transform *t = &view->chain[i];
+        if (i + 1 == view->transform_count || t[1].position != t->position)
+            print_line(printer, "%-3d %-14s %s", t->position, t->name, shape_text(printer, t->upper));
+    }
+    Access access = lower_view(printer->pool, view);
+    explain_access(printer, "", access);
+    draw_view(printer, view, access);
+    printer->depth--;
+}
+
+static void explain_nest(Printer *printer, const Nest *nest) {
+    static const char *const LABELS[] = {"src ", "scale ", "dst "};
+    Text axes = {.arena = printer->pool->arena};
+    for (int k = 0; k < nest->rank; k++)
+        text_printf(&axes, "%si%d < %s", k ? ", " : "", k, print_expr(printer, nest->axes[k].length));
+    print_line(printer, "simplified, the destination's fastest axis first: %s", axes.data);
+    printer->depth++;
+    for (Side side = 0; side < SIDE_COUNT; side++)
+        if (move_view(nest->move, side))
+            explain_access(printer, LABELS[side], nest->access[side]);
+    printer->depth--;
+}
+
+static const char *reason(const Route *route) {
+    if (route->plan.staged)
+        return "the two sides' fast axes or alignments differ, so each tile is read in the source's order "
+               "into shared memory, and written in the destination's";
+    if (route->plan.depth > 1)
+        return "a short axis lies inside the vectors, so each thread loads whole vectors, shuffles them, and "
+               "stores whole vectors";
+    if (route_widest(route, SIDE_SRC) == 0)
+        return "nothing is read, so each thread stores whole vectors";
+    return "neighbouring threads can use neighbouring bytes on both sides without shared memory";
+}
+
+static void explain_route(Printer *printer, Choice choice) {
+    const Route *route = choice.route;
+    const Cost *cost = &choice.cost;
+    print_line(printer, "schedule: %s, because %s", plan_schedule(&route->plan), reason(route));
+    printer->depth++;
+    print_line(printer, "plan: %s", plan_text(&route->plan));
+    print_line(printer, "blocks: %s, of %d threads and %d bytes of shared memory",
+               print_expr(printer, route->tiles), route->plan.threads, route->shared_bytes);
+    if (route_widest(route, SIDE_SRC))
+        print_line(printer, "loads: up to %d bytes wide, in stretches of %.0f bytes",
+                   route_widest(route, SIDE_SRC), cost->geometry.src.bytes);
+    print_line(printer, "stores: up to %d bytes wide, in stretches of %.0f bytes",
+               route_widest(route, SIDE_DST), cost->geometry.dst.bytes);
+    print_line(printer,
+               "each wave: about %.0f instructions, %.0f cache lines and %.0f cycles of shared memory",
+               cost->traffic.instructions, cost->traffic.lines[SIDE_SRC] + cost->traffic.lines[SIDE_DST],
+               cost->traffic.bank_cycles);
+    print_line(printer, "the model expects %.2f of a copy's speed, limited by %s", cost->ideal / cost->cycles,
+               cost->limit);
+    printer->depth--;
+}
+
+static void explain_alternatives(Printer *printer, const MovePlan *move) {
+    const Job *job = &move->job;
+    int count;
+    Choice *ranked = planner_rank(job, ALTERNATIVES, &count);
+    print_line(printer, "the best candidates, with the share of a copy's speed that the model expects:");
+    for (int i = 0; i < count; i++)
+        print_line(printer, "    %.2f  %s", ranked[i].cost.ideal / ranked[i].cost.cycles,
+                   plan_text(&ranked[i].route->plan));
+    if (move->spare.route)
+        print_line(printer, "where a pointer is not aligned to those widths: %s",
+                   plan_text(&move->spare.route->plan));
+}
+
+static void explain_bytes(Printer *printer, const Job *job) {
+    Expr *indices = nest_run_length(job->nest, SIDE_DST, job->nest->rank);
+    int read = job->nest->move->is_fill ? 0 : job_element_size(job, SIDE_SRC),
+        written = job_element_size(job, SIDE_DST);
+    print_line(printer, "bytes moved, counting every index: %s read, %s written",
+               print_expr(printer, expr_times(printer->pool, indices, read)),
+               print_expr(printer, expr_times(printer->pool, indices, written)));
+}
+
+const char *explain_plan(const KernelPlan *plan) {
+    const Request *request = plan->request;
+    Text text = {.arena = plan->pool->arena};
+    Printer printer = {.pool = plan->pool, .request = request, .style = STYLE_PROSE, .out = &text};
+    print_line(&printer, "planned for %s: waves of %d, cache lines of %d bytes, %d banks", plan->chip->family,
+               plan->chip->wave, plan->chip->line_bytes, plan->chip->banks);
+    const MovePlan *move = plan->moves;
+    for (int i = 0; i < request->move_count; i++) {
+        print_line(&printer, "%s", "");
+        for (Side side = 0; side < SIDE_COUNT; side++)
+            if (move_view(&request->moves[i], side))
+                explain_view(&printer, move_view(&request->moves[i], side));
+        if (move == plan->moves + plan->count || move->index != i) {
+            print_line(&printer, "schedule: none, because the move writes nothing");
+            continue;
+        }
+        explain_nest(&printer, move->aligned.route->job.nest);
+        explain_bytes(&printer, &move->aligned.route->job);
+        explain_route(&printer, move->aligned);
+        if (!plan->is_plain)
+            explain_alternatives(&printer, move);
+        move++;
+    }
+    if (request->program->guard_count)
+        print_line(&printer, "\nrules checked at each launch: %d", request->program->guard_count);
+    return text.data;
+}

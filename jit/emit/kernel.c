@@ -1,0 +1,229 @@
+// The kernel around the phases. Each move has a range of the blocks. Within it a block takes the aligned
+// route if the pointers allow, and else the spare one, whose tiles the same blocks share out.
+#include "jit/emit/kernel.h"
+
+#include "jit/emit/prelude.h"
+#include "protocol/base/integers.h"
+
+extern const char DEVICE_ACCESS[], DEVICE_EDGES[];
+
+// The registers that the compiler may use leave room for this many threads on a compute unit.
+enum { LEAST_RESIDENT_THREADS = 1024 };
+
+typedef struct {
+    const KernelPlan *plan;
+    ExprPool *pool;
+    Printer *printer;
+    Expr *blocks;
+    bool strides; // there can be more blocks than one launch may have
+    bool needs_edges;
+    int shared_bytes;
+} Kernel;
+
+// A spare route with a few more tiles gets blocks for them, which stay idle otherwise. One with many more
+// loops.
+static bool spare_repeats(const MovePlan *move) {
+    return move->spare.cost.geometry.tiles > move->aligned.cost.geometry.tiles * SPARE_TILE_ALLOWANCE;
+}
+
+static Expr *blocks_of(ExprPool *pool, const MovePlan *move) {
+    Expr *tiles = move->aligned.route->tiles;
+    return move->spare.route && !spare_repeats(move) ? expr_max(pool, tiles, move->spare.route->tiles)
+                                                     : tiles;
+}
+
+static void emit_route(Kernel *kernel, const Route *route, int move, const char *tile, bool repeats) {
+    Printer *printer = kernel->printer;
+    print_line(printer, "const %s tile = %s;",
+               print_type(expr_index(kernel->pool, INDEX_TILE, route->tiles->high)), tile);
+    if (route->plan.staged) {
+        const char *type = emit_element_type(job_element_size(&route->job, SIDE_DST));
+        print_line(printer, "%s *const staged = (%s *)shared;", type, type);
+    }
+    for (int i = 0; i < route->phase_count; i++) {
+        kernel->needs_edges |= emit_phase(printer, route, &route->phases[i], move);
+        if (route->phases[i].writes_shared && !route->phases[i + 1].writes_shared)
+            print_line(printer, "barrier();");
+    }
+    if (route->plan.staged && repeats)
+        print_line(printer, "barrier(); // before the next tile replaces this one");
+}
+
+static const char *alignment_test(const Kernel *kernel, const Route *route) {
+    Text test = {.arena = kernel->pool->arena};
+    for (Side side = 0; side < SIDE_COUNT; side++) {
+        const View *view = move_view(route->job.nest->move, side);
+        if (route_alignment(route, side))
+            text_printf(&test, "%s(u64)%s %% %d == 0", test.size ? " && " : "",
+                        print_buffer(kernel->printer, view->buffer), route_alignment(route, side));
+    }
+    return test.data;
+}
+
+static void emit_spare_route(Kernel *kernel, const MovePlan *move, const char *first_tile) {
+    Printer *printer = kernel->printer;
+    const Route *route = move->spare.route;
+    print_line(printer, "// %s", plan_text(&route->plan));
+    for (Side side = 0; side < SIDE_COUNT; side++) {
+        const View *view = move_view(route->job.nest->move, side);
+        Expr *skew = job_skew(&route->job, side);
+        if (view && !expr_is(skew, 0)) {
+            print_line(printer, "const i32 %s = skew<%d>(%s);", print_expr(printer, skew),
+                       (int)skew->high + 1, print_buffer(printer, view->buffer));
+            kernel->needs_edges = true;
+        }
+    }
+    Expr *blocks = blocks_of(kernel->pool, move);
+    const char *tiles = print_expr(printer, route->tiles);
+    bool repeats = spare_repeats(move);
+    if (repeats) {
+        print_line(printer, "#pragma unroll 1");
+        print_open(printer, "for (%s turn = %s; turn < %s; turn += %s)",
+                   print_type(expr_add(kernel->pool, route->tiles, blocks)), first_tile, tiles,
+                   print_expr(printer, blocks));
+    } else {
+        print_open(printer, "if (%s < %s)", first_tile, tiles);
+    }
+    emit_route(kernel, route, move->index, repeats ? "turn" : first_tile, repeats || kernel->strides);
+    print_close(printer);
+}
+
+static void emit_move(Kernel *kernel, const MovePlan *move, Expr *first_block) {
+    Printer *printer = kernel->printer;
+    const Route *route = move->aligned.route;
+    const char *tile = expr_is(first_block, 0) ? "block"
+                                               : arena_printf(kernel->pool->arena, "block - %s",
+                                                              print_operand(printer, first_block));
+    if (move->spare.route)
+        print_open(printer, "if (%s)", alignment_test(kernel, route));
+    bool has_idle_blocks = blocks_of(kernel->pool, move) != route->tiles;
+    if (has_idle_blocks)
+        print_open(printer, "if (%s < %s)", tile, print_expr(printer, route->tiles));
+    print_line(printer, "// %s", plan_text(&route->plan));
+    emit_route(kernel, route, move->index, tile, kernel->strides);
+    if (has_idle_blocks)
+        print_close(printer);
+    if (move->spare.route) {
+        print_else(printer, NULL);
+        emit_spare_route(kernel, move, tile);
+        print_close(printer);
+    }
+}
+
+static void emit_moves(Kernel *kernel) {
+    Printer *printer = kernel->printer;
+    const KernelPlan *plan = kernel->plan;
+    Expr *first = expr_const(kernel->pool, 0);
+    for (int i = 0; i < plan->count; i++) {
+        Expr *end = expr_add(kernel->pool, first, blocks_of(kernel->pool, &plan->moves[i]));
+        const char *condition =
+            i + 1 < plan->count ? arena_printf(kernel->pool->arena, "block < %s", print_expr(printer, end))
+                                : NULL;
+        if (i > 0)
+            print_else(printer, condition);
+        else if (condition)
+            print_open(printer, "if (%s)", condition);
+        emit_move(kernel, &plan->moves[i], first);
+        first = end;
+    }
+    if (plan->count > 1)
+        print_close(printer);
+}
+
+static void emit_body(Kernel *kernel) {
+    Printer *printer = kernel->printer;
+    if (kernel->shared_bytes)
+        print_line(printer, "WEFT_SHARED(shared, %d);", kernel->shared_bytes);
+    print_line(printer, "const i32 thread = thread_index();");
+    if (kernel->strides)
+        print_open(printer, "for (%s block = block_index(); block < %s; block += grid_size())",
+                   print_type(expr_times(kernel->pool, kernel->blocks, 2)),
+                   print_expr(printer, kernel->blocks));
+    else
+        print_line(printer, "const i32 block = block_index();");
+    emit_moves(kernel);
+    if (kernel->strides)
+        print_close(printer);
+}
+
+static void emit_signature(const Kernel *kernel, Text *out) {
+    const Printer *printer = kernel->printer;
+    const Request *request = kernel->plan->request;
+    int threads = kernel->plan->threads,
+        most_blocks = kernel->plan->chip->shared_per_unit / (kernel->shared_bytes + 1);
+    text_printf(out, "\nWEFT_KERNEL(%d, %d) weft_move(", threads,
+                (int)min64(LEAST_RESIDENT_THREADS / threads, most_blocks));
+    for (int i = 0; i < request->buffer_count; i++) {
+        const Buffer *buffer = &request->buffers[i];
+        const char *type = emit_element_type(DTYPES[buffer->dtype].size);
+        text_printf(out, "%s%s%s *%s%s",
+                    i == 0  ? ""
+                    : i % 3 ? ", "
+                            : ",\n        ",
+                    buffer->written ? "" : "const ", type,
+                    buffer->read && buffer->written ? "" : "__restrict__ ", print_buffer(printer, i));
+    }
+    for (int i = 0; i < printer->scalar_count; i++)
+        text_printf(out, "%si%d s%d", i % 10 ? ", " : ",\n        ", 8 * printer->scalars[i].size, i);
+    text_printf(out, ") {\n");
+}
+
+// 0 if no move has anything to write. Then nothing is launched, and pointers may be null.
+static Expr *has_work(const KernelPlan *plan) {
+    ExprPool *pool = plan->pool;
+    Expr *any = expr_const(pool, 0), *one = expr_const(pool, 1);
+    for (const MovePlan *move = plan->moves; move < plan->moves + plan->count; move++) {
+        const Nest *nest = move->job.nest;
+        Expr *size = expr_min(pool, nest_run_length(nest, SIDE_DST, nest->rank),
+                              expr_from_value(pool, nest->move->dst.extent));
+        any = expr_max(pool, any, expr_min(pool, size, one));
+    }
+    return any;
+}
+
+JitKernel emit_kernel(const KernelPlan *plan) {
+    ExprPool *pool = plan->pool;
+    Request *request = plan->request;
+    Text body = {.arena = pool->arena}, source = {.arena = pool->arena};
+    Printer *printer = ARENA_NEW(pool->arena, Printer, 1);
+    *printer = (Printer){.pool = pool,
+                         .request = request,
+                         .style = STYLE_KERNEL,
+                         .out = &body,
+                         .depth = 1,
+                         .scopes = {0, 1},
+                         .scope_count = 1};
+    Kernel kernel = {.plan = plan, .pool = pool, .printer = printer, .blocks = expr_const(pool, 0)};
+    JitKernel result = {.plan = plan->text};
+    for (const MovePlan *move = plan->moves; move < plan->moves + plan->count; move++) {
+        const Route *route = move->aligned.route;
+        kernel.blocks = expr_add(pool, kernel.blocks, blocks_of(pool, move));
+        kernel.shared_bytes =
+            (int)max64(kernel.shared_bytes,
+                       max64(route->shared_bytes, move->spare.route ? move->spare.route->shared_bytes : 0));
+        result.widest_load = (int)max64(result.widest_load, route_widest(route, SIDE_SRC));
+        result.widest_store = (int)max64(result.widest_store, route_widest(route, SIDE_DST));
+    }
+    int64_t most_blocks = min64(plan->chip->max_threads / plan->threads, INT32_MAX);
+    kernel.strides = kernel.blocks->high > most_blocks;
+    emit_body(&kernel);
+
+    library_emit(&source, request);
+    text_printf(&source, "\n%s%s%s", DEVICE_ACCESS, kernel.needs_edges ? "\n" : "",
+                kernel.needs_edges ? DEVICE_EDGES : "");
+    emit_signature(&kernel, &source);
+    text_printf(&source, "%s}\n", body.data);
+    result.source = source.data;
+    result.shared_bytes = kernel.shared_bytes;
+    result.launch =
+        (Launch){.entry = "weft_move",
+                 .program = request->program,
+                 .buffer_count = request->buffer_count,
+                 .buffers = request->buffers,
+                 .scalar_count = printer->scalar_count,
+                 .scalars = printer->scalars,
+                 .block = plan->threads,
+                 .grid = expr_to_value(
+                     pool, expr_min(pool, kernel.blocks, expr_times(pool, has_work(plan), most_blocks)))};
+    return result;
+}

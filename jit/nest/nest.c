@@ -1,0 +1,341 @@
+#include "jit/nest/nest.h"
+
+#include "protocol/base/integers.h"
+
+#include <string.h>
+
+enum { MOST_SPLIT_ROUNDS = 8, STRIDE_SAMPLES = 5 };
+
+const View *move_view(const Move *move, Side side) {
+    if (side == SIDE_DST)
+        return &move->dst;
+    if (side == SIDE_SRC)
+        return move->is_fill ? NULL : &move->src;
+    return move->scale_kind == SCALE_VIEW ? &move->scale : NULL;
+}
+
+static Expr *axis_index(const Nest *nest, int axis) {
+    return expr_axis(nest->pool, axis, nest->axes[axis].length);
+}
+
+static void replace_axes(Nest *nest, Expr *const *values) {
+    for (int side = 0; side < SIDE_COUNT; side++)
+        nest->access[side] = access_substitute(nest->pool, nest->access[side], values);
+}
+
+static void visit_nest(const Nest *nest, void (*visit)(Expr *node, void *context), void *context) {
+    expr_begin_walk(nest->pool);
+    for (int side = 0; side < SIDE_COUNT; side++) {
+        expr_visit(nest->pool, nest->access[side].offset, visit, context);
+        expr_visit(nest->pool, nest->access[side].valid, visit, context);
+    }
+}
+
+// Keeps the axes that `kept` lists, in that order. The others become 0.
+static void select_axes(Nest *nest, const int *kept, int count) {
+    Expr *values[MAX_RANK];
+    Axis axes[MAX_RANK] = {{.length = expr_const(nest->pool, 1)}};
+    for (int k = 0; k < nest->rank; k++)
+        values[k] = expr_const(nest->pool, 0);
+    for (int k = 0; k < count; k++) {
+        axes[k] = nest->axes[kept[k]];
+        values[kept[k]] = expr_axis(nest->pool, k, axes[k].length);
+    }
+    replace_axes(nest, values);
+    memcpy(nest->axes, axes, sizeof axes);
+    nest->rank = count ? count : 1;
+}
+
+// Row-major views list their slowest dimension first; a nest, its fastest.
+static void reverse_and_drop_unit_axes(Nest *nest) {
+    int kept[MAX_RANK], count = 0;
+    for (int k = nest->rank - 1; k >= 0; k--)
+        if (!expr_is(nest->axes[k].length, 1))
+            kept[count++] = k;
+    select_axes(nest, kept, count);
+}
+
+typedef struct {
+    Nest *nest;
+    Expr *inner[MAX_RANK]; // for each axis, the length of the part to split off
+} Splits;
+
+// (c * i + ...) div d wants i split at d / gcd(c, d), or at as much of that as divides the axis.
+static void propose_splits(Expr *e, void *context) {
+    Splits *splits = context;
+    ExprPool *pool = splits->nest->pool;
+    if (e->op != EXPR_DIV && e->op != EXPR_MOD)
+        return;
+    for (int i = 0; i < expr_term_count(e->a); i++) {
+        Term term = expr_term(e->a, i);
+        if (term.atom->op != EXPR_AXIS || splits->inner[term.atom->number])
+            continue;
+        Expr *length = term.atom->a, *inner = expr_div_by(pool, e->b, gcd(expr_divisor(e->b), term.scale));
+        if (expr_is_const(inner))
+            inner = expr_const(pool, gcd(inner->number, expr_divisor(length)));
+        if (!expr_is(inner, 1) && inner != length && inner->low >= 0 &&
+            expr_exact_quotient(pool, length, inner))
+            splits->inner[term.atom->number] = inner;
+    }
+}
+
+static bool split_axes(Nest *nest) {
+    ExprPool *pool = nest->pool;
+    Splits splits = {.nest = nest};
+    visit_nest(nest, propose_splits, &splits);
+    Expr *values[MAX_RANK];
+    int old_rank = nest->rank;
+    for (int k = 0; k < old_rank; k++) {
+        Expr *inner = splits.inner[k], *outer_index = expr_const(pool, 0);
+        if (inner && nest->rank < MAX_RANK) {
+            nest->axes[nest->rank].length = expr_exact_quotient(pool, nest->axes[k].length, inner);
+            nest->axes[k].length = inner;
+            outer_index = expr_mul(pool, axis_index(nest, nest->rank++), inner);
+        }
+        values[k] = expr_add(pool, outer_index, axis_index(nest, k));
+    }
+    replace_axes(nest, values);
+    return nest->rank > old_rank;
+}
+
+// The axis that an atom is, alone or times launch-time values; else -1.
+static int linear_axis(const Expr *atom) {
+    if (atom->op == EXPR_AXIS)
+        return (int)atom->number;
+    int axis = -1;
+    for (int i = 0; atom->op == EXPR_PRODUCT && i < atom->count; i++) {
+        const Expr *factor = atom->terms[i].atom;
+        if (factor->varies && (factor->op != EXPR_AXIS || axis >= 0))
+            return -1;
+        axis = factor->varies ? (int)factor->number : axis;
+    }
+    return axis;
+}
+
+static void find_steps(Nest *nest, Side side) {
+    ExprPool *pool = nest->pool;
+    Expr *offset = nest->access[side].offset, *ones[MAX_RANK];
+    uint64_t curved = 0;
+    for (int k = 0; k < nest->rank; k++) {
+        nest->axes[k].step[side] = expr_const(pool, 0);
+        ones[k] = expr_const(pool, 1);
+    }
+    for (int i = 0; i < expr_term_count(offset); i++) {
+        Term term = expr_term(offset, i);
+        int k = linear_axis(term.atom);
+        if (k < 0) {
+            curved |= term.atom->axes;
+            continue;
+        }
+        Expr *step = expr_times(pool, expr_substitute(pool, term.atom, ones), term.scale);
+        nest->axes[k].step[side] = expr_add(pool, nest->axes[k].step[side], step);
+    }
+    for (int k = 0; k < nest->rank; k++)
+        if (curved & bit(k))
+            nest->axes[k].step[side] = NULL;
+}
+
+static int64_t evaluate_at(ExprPool *pool, Expr *e, const int64_t *axes) {
+    expr_begin_walk(pool);
+    return expr_evaluate(pool, e, &(Point){.axes = axes});
+}
+
+// The median size of a few steps along the axis, from scattered places.
+static int64_t sample_stride(const Nest *nest, Side side, int axis) {
+    int64_t steps[STRIDE_SAMPLES];
+    Expr *offset = nest->access[side].offset;
+    for (int i = 0; i < STRIDE_SAMPLES; i++) {
+        int64_t at[MAX_RANK];
+        for (int k = 0; k < nest->rank; k++)
+            at[k] = floor_mod((nest->axes[k].size / (STRIDE_SAMPLES + 1) | 1) * (i + 1) + k,
+                              nest->axes[k].size - 1);
+        int64_t before = evaluate_at(nest->pool, offset, at);
+        at[axis]++;
+        int64_t step = abs64(saturate((__int128)evaluate_at(nest->pool, offset, at) - before));
+        int place = i;
+        for (; place > 0 && steps[place - 1] > step; place--)
+            steps[place] = steps[place - 1];
+        steps[place] = step;
+    }
+    return steps[STRIDE_SAMPLES / 2];
+}
+
+static void measure(Nest *nest) {
+    for (int k = 0; k < nest->rank; k++) {
+        Axis *axis = &nest->axes[k];
+        axis->size = evaluate_at(nest->pool, axis->length, NULL);
+        if (axis->size < 1) // the typical values do not go together
+            axis->size = max64(1, min64(axis->length->high, 1 << 16));
+    }
+    for (Side side = 0; side < SIDE_COUNT; side++) {
+        find_steps(nest, side);
+        for (int k = 0; k < nest->rank; k++) {
+            Expr *step = nest->axes[k].step[side];
+            nest->axes[k].stride[side] =
+                step ? abs64(evaluate_at(nest->pool, step, NULL)) : sample_stride(nest, side, k);
+        }
+    }
+}
+
+// The order of a move's elements is free, so every axis may as well climb through the destination.
+static void flip_descending_axes(Nest *nest) {
+    Expr *values[MAX_RANK];
+    find_steps(nest, SIDE_DST);
+    for (int k = 0; k < nest->rank; k++) {
+        const Axis *axis = &nest->axes[k];
+        values[k] = axis_index(nest, k);
+        if (axis->step[SIDE_DST] && axis->step[SIDE_DST]->high < 0)
+            values[k] = expr_sub(nest->pool, expr_plus(nest->pool, axis->length, -1), values[k]);
+    }
+    replace_axes(nest, values);
+}
+
+static void sort_by_stride(const Nest *nest, Side side, int *order) {
+    for (int k = 0; k < nest->rank; k++) {
+        uint64_t key = (uint64_t)nest->axes[k].stride[side] - 1; // a stride of 0 wraps to the end
+        int place = k;
+        for (; place > 0 && (uint64_t)nest->axes[order[place - 1]].stride[side] - 1 > key; place--)
+            order[place] = order[place - 1];
+        order[place] = k;
+    }
+}
+
+static bool can_fuse(const Nest *nest, int inner, int outer) {
+    for (int side = 0; side < SIDE_COUNT; side++) {
+        Expr *low = nest->axes[inner].step[side], *high = nest->axes[outer].step[side];
+        if (!low || !high || nest->access[side].valid->axes & (bit(inner) | bit(outer)) ||
+            high != expr_mul(nest->pool, low, nest->axes[inner].length))
+            return false;
+    }
+    return true;
+}
+
+// A fused axis has the inner one's steps, so lengthening that and dropping the outer one is all it takes.
+static void sort_and_fuse_axes(Nest *nest) {
+    int order[MAX_RANK], kept[MAX_RANK], count = 0;
+    sort_by_stride(nest, SIDE_DST, order);
+    for (int i = 0; i < nest->rank; i++)
+        if (count && can_fuse(nest, kept[count - 1], order[i])) {
+            Axis *inner = &nest->axes[kept[count - 1]];
+            inner->length = expr_mul(nest->pool, inner->length, nest->axes[order[i]].length);
+        } else if (!expr_is(nest->axes[order[i]].length, 1)) {
+            kept[count++] = order[i];
+        }
+    select_axes(nest, kept, count);
+}
+
+static void count_node(Expr *e, void *context) {
+    *(int *)context += e->varies && e->op != EXPR_AXIS;
+}
+
+static void finish(Nest *nest) {
+    measure(nest);
+    sort_by_stride(nest, SIDE_SRC, nest->order[SIDE_SRC]);
+    for (int k = 0; k < nest->rank; k++)
+        nest->order[SIDE_DST][k] = nest->order[SIDE_SCALE][k] = k;
+    nest->complexity = 0;
+    visit_nest(nest, count_node, &nest->complexity);
+}
+
+Nest *nest_build(ExprPool *pool, const Move *move, bool rewrite) {
+    Nest *nest = ARENA_NEW(pool->arena, Nest, 1);
+    nest->pool = pool;
+    nest->move = move;
+    nest->rank = move->dst.shape.rank;
+    nest->label = "";
+    for (int k = 0; k < nest->rank; k++)
+        nest->axes[k].length = expr_from_value(pool, move->dst.shape.lengths[k]);
+    for (Side side = 0; side < SIDE_COUNT; side++) {
+        const View *view = move_view(move, side);
+        nest->access[side] =
+            view ? lower_view(pool, view) : (Access){expr_const(pool, 0), expr_const(pool, 0)};
+    }
+    nest->is_empty = expr_is(nest->access[SIDE_DST].valid, 0);
+    if (nest->is_empty)
+        return nest;
+
+    reverse_and_drop_unit_axes(nest);
+    if (rewrite) {
+        for (int round = 0; round < MOST_SPLIT_ROUNDS && split_axes(nest);)
+            round++;
+        flip_descending_axes(nest);
+        measure(nest);
+        sort_and_fuse_axes(nest);
+    }
+    finish(nest);
+    return nest;
+}
+
+// Makes the first of a side's `count` fastest axes stand for them all.
+static void merge_axes(Nest *nest, Side side, int count) {
+    const int *axes = nest->order[side];
+    Expr *values[MAX_RANK], *lengths[MAX_RANK] = {0}, *digits[MAX_RANK],
+                            *length = nest_run_length(nest, side, count);
+    for (int k = 0; k < nest->rank; k++)
+        values[k] = axis_index(nest, k);
+    for (int i = 0; i < count; i++) {
+        lengths[i] = nest->axes[axes[i]].length;
+        nest->axes[axes[i]].length = i ? expr_const(nest->pool, 1) : length;
+    }
+    expr_unflatten(nest->pool, axis_index(nest, axes[0]), lengths, count, digits);
+    for (int i = 0; i < count; i++)
+        values[axes[i]] = digits[i];
+    // On its own side the merged axis is linear by construction, whether or not the rules could see it.
+    Expr *own[MAX_RANK];
+    memcpy(own, values, sizeof own);
+    for (int i = 0; i < count; i++)
+        own[axes[i]] = axis_index(nest, axes[i]);
+    for (Side each = 0; each < SIDE_COUNT; each++)
+        nest->access[each] = access_substitute(nest->pool, nest->access[each], each == side ? own : values);
+}
+
+Nest *nest_merge(const Nest *nest, int dst_axes, int src_axes) {
+    Nest *merged = arena_copy(nest->pool->arena, nest, 1, sizeof *nest);
+    merged->label = arena_printf(nest->pool->arena, " merged=%d,%d", dst_axes, src_axes);
+    merge_axes(merged, SIDE_DST, dst_axes);
+    merge_axes(merged, SIDE_SRC, src_axes);
+    int kept[MAX_RANK], count = 0;
+    for (int k = 0; k < nest->rank; k++)
+        if (!expr_is(merged->axes[k].length, 1))
+            kept[count++] = k;
+    select_axes(merged, kept, count);
+    finish(merged);
+    return merged;
+}
+
+bool nest_is_broken(const Nest *nest, int axis, Side side) {
+    return *nest->label && !nest->axes[axis].step[side];
+}
+
+int nest_contiguous_axes(const Nest *nest, Side side) {
+    Expr *length = expr_const(nest->pool, 1);
+    for (int i = 0; i < nest->rank; i++) {
+        int k = nest->order[side][i];
+        if (nest->axes[k].step[side] != length || nest->access[side].valid->axes & bit(k))
+            return i;
+        length = expr_mul(nest->pool, length, nest->axes[k].length);
+    }
+    return nest->rank;
+}
+
+int64_t nest_row_alignment(const Nest *nest, Side side, int count) {
+    uint64_t run = 0;
+    for (int i = 0; i < count; i++)
+        run |= bit(nest->order[side][i]);
+    Expr *offset = nest->access[side].offset;
+    int64_t alignment = abs64(expr_constant(offset));
+    for (int i = 0; i < expr_term_count(offset); i++) {
+        Term term = expr_term(offset, i);
+        int k = linear_axis(term.atom);
+        if (k < 0 || !(run & bit(k)))
+            alignment = gcd(alignment, term.scale);
+    }
+    return alignment;
+}
+
+Expr *nest_run_length(const Nest *nest, Side side, int count) {
+    Expr *length = expr_const(nest->pool, 1);
+    for (int i = 0; i < count; i++)
+        length = expr_mul(nest->pool, length, nest->axes[nest->order[side][i]].length);
+    return length;
+}

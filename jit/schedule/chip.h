@@ -1,0 +1,25 @@
+// What the planner knows of a processor.
+#ifndef WEFT_JIT_SCHEDULE_CHIP_H
+#define WEFT_JIT_SCHEDULE_CHIP_H
+
+#include "protocol/wire/target.h"
+
+#include <stdint.h>
+
+typedef struct {
+    const char *family;
+    int wave;              // lanes
+    int units;             // compute units (multiprocessors) of the family's largest part
+    int threads_per_unit;  // resident at most
+    int shared_per_unit;   // bytes of shared memory (LDS) that the blocks on one unit divide
+    int shared_per_block;  // bytes that one block may declare and still leave the occupancy that weft wants
+    int banks, bank_bytes; // of shared memory
+    int line_bytes;        // a first-level cache line
+    int sector_bytes;      // the smallest write that memory takes without reading first
+    int64_t max_threads;   // in one launch: grid x block
+} Chip;
+
+// Never NULL: a processor that is newer than the table gets safe defaults, and `host` an NVIDIA-like chip.
+const Chip *chip_for(const Target *target);
+
+#endif

@@ -1,0 +1,86 @@
+// A plan says how a nest is cut into tiles, one for each block, and how a block's threads share a tile.
+//
+// The destination's fastest axes, flattened, are the *run*; a tile holds `run_length` elements of it in each
+// of its *rows*, which are the tile's indices along the other axes. A thread takes `width` neighbours of the
+// run in `depth` neighbouring rows at a time. That one idea gives three schedules:
+//   direct     each thread reads its elements from the source and writes them;
+//   registers  the same with several rows at a time, so that whole vectors are read and shuffled;
+//   tile       the block first copies the tile to shared memory, in the source's order.
+// A plan only arranges the work. Which accesses become vectors is proved from their offsets (transfers.h).
+#ifndef WEFT_JIT_SCHEDULE_PLAN_H
+#define WEFT_JIT_SCHEDULE_PLAN_H
+
+#include "jit/nest/nest.h"
+#include "jit/schedule/chip.h"
+
+enum { VECTOR_BYTES = 16, DEFAULT_THREADS = 256 };
+
+// What happens where a row's share of the run begins and ends.
+typedef enum {
+    EDGES_WHOLE,   // it is whole vectors as it is
+    EDGES_PEELED,  // the elements before the first aligned vector and after the last are written singly
+    EDGES_SHIFTED, // each row's share moves back to a sector boundary, so only the run's own ends are peeled
+} Edges;
+
+// Which tiles run at the same time: neighbours in the destination, in the source, or the nearest of both.
+typedef enum { ORDER_DST, ORDER_SRC, ORDER_NEAREST, ORDER_COUNT } TileOrder;
+
+// What a plan is made for.
+typedef struct {
+    const Nest *nest;
+    const Chip *chip;
+    bool any_pointer; // whether it must serve pointers that are aligned to their element and no more
+    int threads;      // 0 if the plan may choose
+    int shared_bytes; // at most
+    int batch_words;  // registers that a thread's loads in flight may hold
+    double tiles;     // for any pointer: the blocks that the aligned plan gets, and so this one
+} Job;
+
+typedef struct {
+    const Job *job;
+    bool staged;       // through shared memory
+    const int *extent; // of a tile, by axis. Along the run of a direct plan it is only an estimate
+    int run_axes, run_length;
+    int width, depth;
+    Edges edges;
+    int load_axes, load_width; // staged: the source's fastest axes that make its rows, and elements in a load
+    bool covering;             // staged: loads the aligned vectors that cover each row, wherever it starts
+    TileOrder order;
+    int threads;
+} Plan;
+
+bool job_reads(const Job *job);
+int job_element_size(const Job *job, Side side);
+
+// The most elements of a side that one access may move.
+int job_widest(const Job *job, Side side);
+
+// How many elements a side's pointer lies past an aligned address: 0 unless the job is for any pointer.
+Expr *job_skew(const Job *job, Side side);
+
+// A number of elements that divides the address of every row of `axes` axes; 0 if any does.
+int64_t job_row_alignment(const Job *job, Side side, int axes);
+
+// Shifted edges: the elements in the unit that rows move back to, and the furthest that one moves.
+int plan_sector(const Plan *plan);
+int plan_shift(const Plan *plan);
+
+// The extent that a staged plan loads along an axis: shifted rows reach back into the tile before.
+int plan_load_extent(const Plan *plan, int axis);
+
+// Lists the axes along which tiles are numbered, fastest first, and counts them. The run counts as its last
+// axis.
+int plan_tile_order(const Plan *plan, int *axes);
+
+int plan_rows(const Plan *plan);
+const char *plan_schedule(const Plan *plan);
+
+// One line that tells the plan from all others for its nest.
+const char *plan_text(const Plan *plan);
+
+// candidates.c: every plan worth weighing, for the nest or a merged form of it, and the one that serves any
+// nest.
+Plan *plan_candidates(const Job *job, int *count);
+Plan plan_plain(const Job *job);
+
+#endif

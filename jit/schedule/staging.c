@@ -1,0 +1,197 @@
+#include "jit/schedule/staging.h"
+
+#include "jit/search/count.h"
+#include "protocol/base/integers.h"
+
+// The most that a covering plan adds to an axis's pitch.
+static int most_residue(const Staging *staging, int axis) {
+    Expr *step = staging->job->nest->axes[axis].step[SIDE_SRC];
+    int width = staging->plan->load_width;
+    if (!staging->plan->covering || !step)
+        return 0;
+    return (int)(expr_is_const(step) ? floor_mod(step->number, width)
+                                     : width - gcd(width, expr_divisor(step)));
+}
+
+void staging_init(Staging *staging, const Plan *plan) {
+    const Nest *nest = plan->job->nest;
+    *staging = (Staging){.job = plan->job, .plan = plan, .rows = 1, .row_length = 1};
+    for (int k = 0; k < nest->rank; k++)
+        staging->extent[k] = plan_load_extent(plan, k);
+    for (int i = 0; i < plan->load_axes; i++) {
+        int k = nest->order[SIDE_SRC][i];
+        staging->pitch[k] = staging->row_length;
+        staging->row_length *= staging->extent[k];
+    }
+    // Rows this far apart share no vector, wherever each begins.
+    int width = plan->load_width, span = staging->row_length + (plan->covering ? width - 1 : 0);
+    staging->row_vectors = (int)ceil_div(span, width);
+    for (int k = 0; k < nest->rank; k++)
+        if (!staging->pitch[k] && staging->extent[k] > 1) {
+            staging->row_axes[staging->row_axis_count++] = k;
+            staging->rows *= staging->extent[k];
+            int residue = most_residue(staging, k);
+            int least_residue = residue && expr_is_const(nest->axes[k].step[SIDE_SRC]) ? residue : 0;
+            staging->pitch[k] = (int)round_up(span - least_residue, width);
+            span += (staging->extent[k] - 1) * (staging->pitch[k] + residue);
+        }
+    staging->elements = (int)round_up(span + (plan->covering ? width - 1 : 0), width);
+}
+
+void staging_place(Staging *staging, Expr *const *origin) {
+    const Nest *nest = staging->job->nest;
+    const Plan *plan = staging->plan;
+    ExprPool *pool = nest->pool;
+    Expr *corner[MAX_RANK];
+    for (int k = 0; k < nest->rank; k++) {
+        staging->stride[k] = expr_const(pool, staging->pitch[k]);
+        corner[k] = expr_plus(pool, origin[k], plan->extent[k] - staging->extent[k]);
+    }
+    staging->base = expr_const(pool, 0);
+    if (!plan->covering)
+        return;
+    for (int i = 0; i < staging->row_axis_count; i++) {
+        int k = staging->row_axes[i];
+        Expr *step = nest->axes[k].step[SIDE_SRC];
+        Expr *residue = expr_mod_by(pool, step, plan->load_width);
+        staging->stride[k] = expr_add(pool, staging->stride[k], residue);
+    }
+    staging->corner = expr_substitute(pool, nest->access[SIDE_SRC].offset, corner);
+    Expr *address = expr_add(pool, staging->corner, job_skew(staging->job, SIDE_SRC));
+    staging->base = expr_named(expr_mod_by(pool, address, plan->load_width), "lead");
+}
+
+Expr *staging_offset(const Staging *staging, Expr *const *local) {
+    Sum offset = {.pool = staging->job->nest->pool};
+    sum_add(&offset, staging->base, 1);
+    for (int k = 0; k < staging->job->nest->rank; k++)
+        if (staging->extent[k] > 1)
+            sum_add(&offset, expr_mul(offset.pool, local[k], staging->stride[k]), 1);
+    return sum_finish(&offset);
+}
+
+Expr *staging_row(const Staging *staging, Expr *const *local) {
+    Sum row = {.pool = staging->job->nest->pool};
+    for (int i = 0, rows = 1; i < staging->row_axis_count; rows *= staging->extent[staging->row_axes[i++]])
+        sum_add(&row, local[staging->row_axes[i]], rows);
+    return sum_finish(&row);
+}
+
+// `size` elements after every `period` keys.
+typedef struct {
+    int period, size;
+} Padding;
+
+// What one wave asks of shared memory in one instruction, and how many instructions it stands for.
+typedef struct {
+    int64_t offsets[MOST_LANES], keys[MOST_LANES];
+    int width;
+    double weight;
+} Sample;
+
+typedef struct {
+    const Staging *staging;
+    Sample samples[2 * SAMPLED_TRANSFERS];
+    int sample_count;
+    int word, unit; // elements in a bank, and in the widest access
+    int keys;
+    Padding best;
+    double least;
+} Search;
+
+static Side shared_side(const Phase *phase) {
+    return phase->reads_shared ? SIDE_SRC : SIDE_DST;
+}
+
+static void sample_phase(Search *search, const Draft *draft) {
+    const Job *job = search->staging->job;
+    ExprPool *pool = job->nest->pool;
+    Transfers transfers =
+        transfers_group(pool, draft->access[shared_side(draft->phase)], draft->phase->element_count,
+                        VECTOR_BYTES / job_element_size(job, SIDE_DST), expr_const(pool, 0));
+    search->unit = (int)max64(search->unit, transfers_widest(&transfers));
+    int count = (int)min64(transfers.count, SAMPLED_TRANSFERS);
+    for (int i = 0; i < count; i++) {
+        const Transfer *transfer = &transfers.list[i * transfers.count / count];
+        Sample *sample = &search->samples[search->sample_count++];
+        *sample = (Sample){.width = transfer->count,
+                           .weight = (double)draft->phase->steps * transfers.count / count};
+        traffic_sample(job, transfer->access.offset, sample->offsets);
+        traffic_sample(job, draft->padding_key[transfer->elements[0]], sample->keys);
+    }
+}
+
+static int padded_bytes(const Search *search, Padding padding) {
+    int elements = search->staging->elements + (search->keys - 1) / padding.period * padding.size;
+    return elements * job_element_size(search->staging->job, SIDE_DST);
+}
+
+static void try_padding(Search *search, Padding padding) {
+    const Job *job = search->staging->job;
+    int size = job_element_size(job, SIDE_DST), bytes = padded_bytes(search, padding);
+    if (padding.size && (bytes > job->shared_bytes || bytes > search->staging->elements * size * 4 / 3))
+        return;
+    double cycles = 0;
+    for (int i = 0; i < search->sample_count; i++) {
+        const Sample *sample = &search->samples[i];
+        int64_t offsets[MOST_LANES];
+        for (int lane = 0; lane < job->chip->wave; lane++)
+            offsets[lane] =
+                sample->offsets[lane] + floor_div(sample->keys[lane], padding.period) * padding.size;
+        // Padding that is finer than a vector breaks it up.
+        int width = (int)gcd(
+            sample->width,
+            gcd(padding.size, search->staging->plan->covering || !padding.size ? 0 : padding.period));
+        cycles += sample->weight * sample->width / width *
+                  (traffic_bank_cycles(job->chip, offsets, size, width) + 0.5);
+    }
+    // Earlier tries cost less arithmetic or space, so a later one has to be clearly better.
+    if (!padding.size || cycles < search->least * 0.9) {
+        search->least = cycles;
+        search->best = padding;
+    }
+}
+
+static void try_period(Search *search, int period) {
+    for (int size = search->word; size <= 4 * search->unit; size *= 2)
+        if (search->staging->plan->covering || period % min64(size, search->unit) == 0)
+            try_padding(search, (Padding){period, size});
+}
+
+int staging_pad(const Staging *staging, Draft *drafts, int count) {
+    const Job *job = staging->job;
+    const Plan *plan = staging->plan;
+    ExprPool *pool = job->nest->pool;
+    int size = job_element_size(job, SIDE_DST), row = plan->covering ? 1 : staging->row_length;
+    Search search = {.staging = staging,
+                     .unit = (int)max64(plan->load_width, job->chip->bank_bytes / size),
+                     .word = (int)max64(job->chip->bank_bytes / size, 1),
+                     .keys = staging->rows * row};
+    for (int i = 0; i < count; i++)
+        if (!drafts[i].phase->is_edge)
+            sample_phase(&search, &drafts[i]);
+    try_padding(&search, (Padding){1, 0});
+    try_period(&search, plan->width * row);
+    for (int rows = 32; rows >= 1; rows /= 2)
+        try_period(&search, rows * row);
+    for (int turns = 8; turns >= 1 && !plan->covering; turns /= 2)
+        try_period(&search, turns * job->chip->banks * job->chip->bank_bytes / size);
+
+    Expr *padding = expr_const(pool, search.best.size);
+    if (staging->row_axis_count && !expr_is_const(staging->stride[staging->row_axes[0]])) {
+        // The stride is given at launch, and what suits one value can be the worst for another. This keeps
+        // rows that are a vector's width apart an odd number of vectors apart, whatever the value.
+        search.best = (Padding){plan->load_width, plan->load_width};
+        padding =
+            expr_times(pool, expr_mod_by(pool, expr_plus(pool, staging->stride[staging->row_axes[0]], 1), 2),
+                       plan->load_width);
+    }
+    for (int i = 0; i < count && search.best.size; i++)
+        for (int e = 0; e < drafts[i].phase->element_count; e++) {
+            Expr **offset = &drafts[i].access[shared_side(drafts[i].phase)][e].offset;
+            *offset = expr_add(
+                pool, *offset,
+                expr_mul(pool, expr_div_by(pool, drafts[i].padding_key[e], search.best.period), padding));
+        }
+    return (int)round_up(padded_bytes(&search, search.best), VECTOR_BYTES);
+}

@@ -1,0 +1,86 @@
+#include "jit/schedule/vectorize.h"
+
+#include "protocol/base/integers.h"
+
+typedef struct {
+    const Access *elements;
+    int count;
+    Expr *bases[MOST_ITEM_ELEMENTS]; // offsets without their constant
+    bool placed[MOST_ITEM_ELEMENTS];
+} Item;
+
+static bool are_related(const Item *item, int a, int b) {
+    return item->bases[a] == item->bases[b] && item->elements[a].valid == item->elements[b].valid;
+}
+
+// How far element b lies past element a, if that is known and below a vector; else -1.
+static int distance(const Item *item, int a, int b) {
+    __int128 gap =
+        (__int128)expr_constant(item->elements[b].offset) - expr_constant(item->elements[a].offset);
+    return !item->placed[b] && are_related(item, a, b) && gap >= 0 && gap < 16 ? (int)gap : -1;
+}
+
+static int lowest_relative(const Item *item, int element) {
+    for (int other = 0; other < item->count; other++)
+        if (!item->placed[other] && are_related(item, element, other) &&
+            expr_constant(item->elements[other].offset) < expr_constant(item->elements[element].offset))
+            element = other;
+    return element;
+}
+
+static void place_vector(Item *item, Transfers *transfers, int lowest, int width) {
+    unsigned present = 0;
+    for (int e = 0; e < item->count; e++) {
+        int lane = distance(item, lowest, e);
+        present |= lane < 0 ? 0 : 1U << lane;
+    }
+    while (~present & ((1U << width) - 1))
+        width /= 2;
+    Transfer *transfer = &transfers->list[transfers->count];
+    *transfer = (Transfer){.access = item->elements[lowest], .count = width};
+    for (int e = 0; e < item->count; e++) {
+        int lane = distance(item, lowest, e);
+        if (lane >= 0 && lane < width) {
+            transfer->elements[lane] = e;
+            transfers->places[e] = (Place){transfers->count, lane};
+            item->placed[e] = true;
+        }
+    }
+    transfers->count++;
+}
+
+static Transfers make_room(ExprPool *pool, int count) {
+    return (Transfers){.list = ARENA_NEW(pool->arena, Transfer, count),
+                       .places = ARENA_NEW(pool->arena, Place, count)};
+}
+
+Transfers transfers_separate(ExprPool *pool, const Access *elements, int count) {
+    Transfers transfers = make_room(pool, count);
+    for (int e = 0; e < count; e++) {
+        transfers.places[e] = (Place){e, 0};
+        transfers.list[transfers.count++] = (Transfer){elements[e], 1, {e}};
+    }
+    return transfers;
+}
+
+Transfers transfers_group(ExprPool *pool, const Access *elements, int count, int widest, Expr *skew) {
+    Item item = {.elements = elements, .count = count};
+    Transfers transfers = make_room(pool, count);
+    for (int e = 0; e < count; e++)
+        item.bases[e] = expr_plus(pool, elements[e].offset, -expr_constant(elements[e].offset));
+    for (int e = 0; e < count; e++)
+        while (!item.placed[e]) {
+            int lowest = lowest_relative(&item, e);
+            int64_t alignment = expr_divisor(expr_add(pool, elements[lowest].offset, skew));
+            place_vector(&item, &transfers, lowest, (int)gcd(widest, alignment));
+        }
+    return transfers;
+}
+
+int transfers_widest(const Transfers *transfers) {
+    int widest = 0;
+    for (int i = 0; i < transfers->count; i++)
+        if (!expr_is(transfers->list[i].access.valid, 0) && transfers->list[i].count > widest)
+            widest = transfers->list[i].count;
+    return widest;
+}

@@ -1,0 +1,375 @@
+// Lists the plans that are legal for a job. Nothing here judges them: that is cost.c.
+//
+// A tile is grown along the destination's fastest axes until it spans some number of bytes there, and along
+// the source's until it spans some number there, over several axes each if they are short. Every pair of such
+// spans gives a box, and every box a few ways to deal it out to threads.
+#include "jit/schedule/staging.h"
+#include "protocol/base/integers.h"
+
+#include <string.h>
+
+enum {
+    LEAST_SPAN = 32,
+    MOST_SPAN = 32 << 10, // bytes along one side
+    LEAST_TILE_BYTES = 1 << 10,
+    MOST_TILE_BYTES = 48 << 10,
+    MOST_MERGED_SPAN = 1 << 10,
+    LONG_RUN = 16 << 10,
+    LONG_MERGE = 2 << 10, // in elements: the last tile along these wastes little
+    FEW_SHARES = 6,
+    MOST_ITEM_BYTES = 128,
+    MOST_ITEM_NODES = 1536, // bounds the code for a long chain, which is repeated for each element of an item
+};
+
+typedef struct {
+    const Job *job;
+    const Nest *nest;
+    int contiguous[SIDE_COUNT];
+    int most_elements; // in an item
+
+    Plan *plans;
+    int count;
+    const int **boxes;
+    int box_count;
+} Lister;
+
+static void add_plan(Lister *l, Plan plan) {
+    *ARENA_PUSH(l->nest->pool->arena, l->plans, l->count) = plan;
+}
+
+// Adds a box with each size of block that the job allows and that its items can occupy.
+static void add_blocks(Lister *l, Plan plan) {
+    int items = plan_rows(&plan) * plan.run_length / plan.width / plan.depth;
+    plan.threads = l->job->threads ? l->job->threads : DEFAULT_THREADS;
+    add_plan(l, plan);
+    plan.threads = 2 * DEFAULT_THREADS;
+    if (!l->job->threads && items > DEFAULT_THREADS)
+        add_plan(l, plan);
+}
+
+static bool spans_axis(const Nest *nest, int axis, int extent) {
+    return expr_is(nest->axes[axis].length, extent);
+}
+
+static int64_t run_divisor(const Nest *nest, Side side, int axes) {
+    int64_t divisor = 1;
+    for (int i = 0; i < axes; i++)
+        divisor = saturating_product(divisor, expr_divisor(nest->axes[nest->order[side][i]].length));
+    return divisor;
+}
+
+// Whether the run is whole items, and they are aligned as far as the destination shows.
+static bool has_whole_edges(const Lister *l, const Plan *plan) {
+    if (plan->run_length % plan->width || run_divisor(l->nest, SIDE_DST, plan->run_axes) % plan->width)
+        return false;
+    int axes = (int)min64(l->contiguous[SIDE_DST], plan->run_axes);
+    if (axes == 0)
+        return plan->width == 1 ||
+               (!l->job->any_pointer && run_divisor(l->nest, SIDE_DST, 1) % plan->width == 0);
+    return gcd(job_row_alignment(l->job, SIDE_DST, axes), run_divisor(l->nest, SIDE_DST, axes)) %
+               plan->width ==
+           0;
+}
+
+// Adds the plan with each kind of edge that it can have and needs.
+static void add_edges(Lister *l, Plan plan, void (*next)(Lister *, Plan)) {
+    bool is_whole = has_whole_edges(l, &plan);
+    if (is_whole)
+        next(l, plan);
+    if (plan.depth > 1 || job_widest(l->job, SIDE_DST) == 1 || plan.run_axes > l->contiguous[SIDE_DST])
+        return;
+    plan.edges = EDGES_SHIFTED;
+    int last = plan.run_axes - 1;
+    bool can_shift =
+        plan.run_length % plan_sector(&plan) == 0 && !spans_axis(l->nest, last, plan.extent[last]);
+    if (can_shift && (!is_whole || plan_shift(&plan)))
+        next(l, plan);
+    plan.edges = EDGES_PEELED;
+    if (!is_whole && plan.run_length >= 2 * plan.width && (plan.staged || !can_shift))
+        next(l, plan);
+}
+
+static bool can_cover(const Lister *l, const Plan *plan, const Staging *staging) {
+    if (plan->load_axes > l->contiguous[SIDE_SRC] || l->nest->move->scale_kind == SCALE_VIEW)
+        return false;
+    for (int i = 0; i < staging->row_axis_count; i++)
+        if (!l->nest->axes[staging->row_axes[i]].step[SIDE_SRC])
+            return false;
+    return staging->row_length >= plan->load_width;
+}
+
+static void add_if_it_fits(Lister *l, const Plan *plan, const Staging *staging) {
+    int padding = plan->covering ? staging->rows : 0; // what a stride that is given at launch may need
+    if ((staging->elements + padding) * job_element_size(l->job, SIDE_DST) <= l->job->shared_bytes)
+        add_blocks(l, *plan);
+}
+
+// A staged plan loads the widest vectors that its rows are made of, or covers them with wider ones.
+static void add_loads(Lister *l, Plan plan) {
+    const Nest *nest = l->nest;
+    const int *order = nest->order[SIDE_SRC];
+    int64_t inner = 1;
+    int last = order[0];
+    for (plan.load_axes = 1; plan.load_axes < nest->rank; last = order[plan.load_axes++]) {
+        int next = order[plan.load_axes];
+        if (!spans_axis(nest, last, plan_load_extent(&plan, last)) ||
+            plan_load_extent(&plan, last) != plan.extent[last] || plan.extent[next] == 1 ||
+            nest_is_broken(nest, next, SIDE_SRC) ||
+            nest->axes[next].stride[SIDE_SRC] !=
+                saturating_product(nest->axes[last].stride[SIDE_SRC], plan.extent[last]))
+            break;
+        inner *= plan.extent[last];
+    }
+    int64_t widest = min64(job_widest(l->job, SIDE_SRC), VECTOR_BYTES / job_element_size(l->job, SIDE_DST));
+    while (widest > l->most_elements)
+        widest /= 2;
+    int64_t whole = gcd(widest, run_divisor(nest, SIDE_SRC, plan.load_axes));
+    whole = gcd(whole, inner * gcd(plan.extent[last], plan_load_extent(&plan, last)));
+    if (plan.load_axes <= l->contiguous[SIDE_SRC] || l->job->any_pointer)
+        whole = gcd(whole, job_row_alignment(l->job, SIDE_SRC, plan.load_axes));
+
+    Staging staging;
+    plan.load_width = (int)whole;
+    staging_init(&staging, &plan);
+    add_if_it_fits(l, &plan, &staging);
+    plan.load_width = (int)widest;
+    if (whole < widest && can_cover(l, &plan, &staging)) {
+        plan.covering = true;
+        staging_init(&staging, &plan);
+        add_if_it_fits(l, &plan, &staging);
+    } else if (whole > 1 && l->contiguous[SIDE_SRC] == 0) { // the vectors may not be provable
+        plan.load_width = 1;
+        staging_init(&staging, &plan);
+        add_if_it_fits(l, &plan, &staging);
+    }
+}
+
+static bool item_fits(const Lister *l, int elements) {
+    int64_t size = max64(job_element_size(l->job, SIDE_SRC), job_element_size(l->job, SIDE_DST));
+    return elements <= l->most_elements && elements * size <= MOST_ITEM_BYTES;
+}
+
+// Several rows at a time pay where they are neighbours in the source: one load then serves them all.
+static void add_depths(Lister *l, Plan plan) {
+    void (*next)(Lister *, Plan) = plan.staged ? add_loads : add_blocks;
+    add_edges(l, plan, next);
+    int size = job_element_size(l->job, plan.staged ? SIDE_DST : SIDE_SRC), rows = plan_rows(&plan);
+    for (int i = 0; i < l->nest->rank && !l->job->any_pointer; i++) {
+        int axis = l->nest->order[SIDE_SRC][i];
+        if (axis < plan.run_axes)
+            continue;
+        int64_t gap = saturating_product(l->nest->axes[axis].stride[SIDE_SRC], size),
+                extent = plan.extent[axis];
+        for (plan.depth = 2; gap && gap < VECTOR_BYTES && item_fits(l, plan.depth * plan.width);
+             plan.depth++) {
+            int64_t bytes = plan.depth * gap;
+            bool fills = bytes == VECTOR_BYTES || (plan.staged && bytes == 4);
+            if (rows % plan.depth == 0 &&
+                (fills || (plan.depth == extent && spans_axis(l->nest, axis, plan.depth))))
+                add_edges(l, plan, next);
+        }
+        break;
+    }
+}
+
+static void add_widths(Lister *l, Plan plan, void (*next)(Lister *, Plan)) {
+    int size = job_element_size(l->job, SIDE_DST), before = l->count;
+    for (plan.width = job_widest(l->job, SIDE_DST); plan.width >= 1; plan.width /= 2)
+        if (item_fits(l, plan.width) &&
+            (plan.width * size >= 4 || l->count == before || (plan.width == 1 && l->job->any_pointer)))
+            next(l, plan);
+}
+
+// Widens the box along a side's fastest axes until it spans about `bytes` there.
+static void grow_box(const Lister *l, Side side, int bytes, int *extent) {
+    const Nest *nest = l->nest;
+    int size = job_element_size(l->job, side), sector = l->job->chip->sector_bytes;
+    int64_t inner = size;
+    for (int i = 0; i < nest->rank && inner * 3 <= bytes * 2; i++) {
+        int k = nest->order[side][i];
+        const Axis *axis = &nest->axes[k];
+        int64_t wanted = ceil_div(bytes, inner);
+        if (expr_is_const(axis->length) && (axis->size <= wanted * 3 / 2 || extent[k] == axis->size)) {
+            extent[k] = (int)axis->size;
+            inner *= axis->size;
+            continue;
+        }
+        // Cut the axis into even shares of whole lines if that wastes little, else of whole sectors or
+        // vectors.
+        // A few shares may be larger than wanted. Of many, that would only spoil each one's alignment.
+        int64_t slack = axis->size < FEW_SHARES * wanted ? (wanted - 1) / 2 : 0;
+        int64_t unit = l->job->chip->line_bytes, shares = max64(ceil_div(axis->size - slack, wanted), 1);
+        int64_t even =
+            max64(expr_is_const(axis->length) ? ceil_div(axis->size, shares) : min64(wanted, axis->size),
+                  extent[k]);
+        while (unit > size && round_up(even, unit / gcd(unit, inner)) > even * (unit > sector ? 9 : 16) / 8)
+            unit /= 2;
+        int64_t rounded = round_up(even, unit / gcd(unit, inner));
+        extent[k] = (int)(expr_is_const(axis->length) ? min64(rounded, axis->size) : rounded);
+        return;
+    }
+}
+
+static bool is_new_box(Lister *l, const int *extent) {
+    size_t bytes = (size_t)l->nest->rank * sizeof(int);
+    for (int i = 0; i < l->box_count; i++)
+        if (memcmp(l->boxes[i], extent, bytes) == 0)
+            return false;
+    Arena *arena = l->nest->pool->arena;
+    *ARENA_PUSH(arena, l->boxes, l->box_count) = arena_copy(arena, extent, 1, bytes);
+    return true;
+}
+
+static void add_box(Lister *l, int dst_span, int src_span) {
+    const Nest *nest = l->nest;
+    int extent[MAX_RANK];
+    for (int k = 0; k < MAX_RANK; k++)
+        extent[k] = 1;
+    grow_box(l, SIDE_DST, dst_span, extent);
+    if (job_reads(l->job))
+        grow_box(l, SIDE_SRC, src_span, extent);
+    int64_t bytes = max64(job_element_size(l->job, SIDE_SRC), job_element_size(l->job, SIDE_DST));
+    bool is_all = true;
+    for (int k = 0; k < nest->rank; k++) {
+        bytes = saturating_product(bytes, extent[k]);
+        is_all &= extent[k] >= nest->axes[k].size;
+    }
+    if (bytes > MOST_TILE_BYTES || (bytes < LEAST_TILE_BYTES && !is_all) || !is_new_box(l, extent))
+        return;
+
+    Plan plan = {.job = l->job,
+                 .extent = l->boxes[l->box_count - 1],
+                 .run_axes = 1,
+                 .run_length = extent[0],
+                 .depth = 1};
+    int most = l->contiguous[SIDE_DST] &&
+                       nest_run_length(nest, SIDE_DST, l->contiguous[SIDE_DST])->high >= VECTOR_BYTES
+                   ? l->contiguous[SIDE_DST]
+                   : nest->rank;
+    while (plan.run_axes < most && spans_axis(nest, plan.run_axes - 1, extent[plan.run_axes - 1]) &&
+           extent[plan.run_axes] > 1)
+        plan.run_length *= extent[plan.run_axes++];
+    if (plan_rows(&plan) > 1 && !*nest->label)
+        add_widths(l, plan, add_depths);
+    plan.staged = true;
+    if (job_reads(l->job))
+        add_widths(l, plan, add_depths);
+}
+
+// A tile that is one stretch of the run, which need not end where an axis does.
+static Plan flat_plan(const Nest *nest, Plan plan, int steps) {
+    plan.run_length = plan.threads * plan.width * steps;
+    int *extent = ARENA_NEW(nest->pool->arena, int, nest->rank);
+    int64_t left = plan.run_length;
+    for (int k = 0; k < nest->rank; k++) {
+        extent[k] = (int)(k < plan.run_axes ? min64(left, nest->axes[k].size) : 1);
+        left = ceil_div(left, extent[k]);
+    }
+    plan.extent = extent;
+    return plan;
+}
+
+static void add_flat_plans(Lister *l, Plan plan) {
+    for (int steps = 1;
+         steps <= 8 && steps * plan.width * job_element_size(l->job, SIDE_DST) <= MOST_ITEM_BYTES;
+         steps *= 2) {
+        Plan flat = flat_plan(l->nest, plan, steps);
+        if (has_whole_edges(l, &flat))
+            add_plan(l, flat);
+        flat.edges = EDGES_SHIFTED;
+        if (plan.run_axes <= l->contiguous[SIDE_DST] && job_widest(l->job, SIDE_DST) > 1 &&
+            (!has_whole_edges(l, &flat) || plan_shift(&flat)))
+            add_plan(l, flat);
+    }
+}
+
+Plan plan_plain(const Job *job) {
+    Plan plan = {.job = arena_copy(job->nest->pool->arena, job, 1, sizeof *job),
+                 .run_axes = job->nest->rank,
+                 .width = 1,
+                 .depth = 1,
+                 .threads = job->threads ? job->threads : DEFAULT_THREADS};
+    return flat_plan(job->nest, plan, 1);
+}
+
+static void begin_nest(Lister *l, const Job *job, const Nest *nest) {
+    Job *own = arena_copy(nest->pool->arena, job, 1, sizeof *job);
+    own->nest = nest;
+    *l = (Lister){.job = own,
+                  .nest = nest,
+
+                  .plans = l->plans,
+                  .count = l->count};
+    l->contiguous[SIDE_SRC] = nest_contiguous_axes(nest, SIDE_SRC);
+    l->contiguous[SIDE_DST] = nest_contiguous_axes(nest, SIDE_DST);
+    l->most_elements = (int)max64(min64(MOST_ITEM_NODES / (nest->complexity + 1), MOST_ITEM_ELEMENTS), 1);
+}
+
+static void add_runs(Lister *l, int threads) {
+    const Nest *nest = l->nest;
+    Plan flat = {.job = l->job, .run_axes = nest->rank, .depth = 1, .threads = threads};
+    add_widths(l, flat, add_flat_plans);
+    // Leaving the slower axes out of the run lets rows be aligned one by one, and tiles be taken in any
+    // order.
+    int64_t length = 1;
+    for (flat.run_axes = 1; flat.run_axes < nest->rank; flat.run_axes++) {
+        bool was_short = length < LONG_RUN;
+        length = saturating_product(length, nest->axes[flat.run_axes - 1].size);
+        if (length >= threads &&
+            (flat.run_axes == l->contiguous[SIDE_DST] || (was_short && length >= LONG_RUN)))
+            add_widths(l, flat, add_flat_plans);
+    }
+}
+
+static void add_boxes(Lister *l) {
+    int most = *l->nest->label ? MOST_MERGED_SPAN : MOST_SPAN;
+    for (int dst_span = LEAST_SPAN; dst_span <= most; dst_span *= 2)
+        for (int src_span = LEAST_SPAN; src_span <= most; src_span *= 2)
+            add_box(l, dst_span, src_span);
+}
+
+// Deals the contiguous axes out to the two sides, the shorter side first, until both are long or they meet.
+static bool find_merges(const Lister *l, int counts[SIDE_COUNT]) {
+    int64_t lengths[SIDE_COUNT] = {1, 1, 1};
+    uint64_t taken = 0;
+    for (bool is_done[SIDE_COUNT] = {0}; !is_done[SIDE_SRC] || !is_done[SIDE_DST];) {
+        Side side = is_done[SIDE_DST] || (!is_done[SIDE_SRC] && lengths[SIDE_SRC] < lengths[SIDE_DST])
+                        ? SIDE_SRC
+                        : SIDE_DST;
+        int axis = counts[side] < l->contiguous[side] ? l->nest->order[side][counts[side]] : -1;
+        is_done[side] = axis < 0 || taken & bit(axis) || lengths[side] >= LONG_MERGE;
+        if (!is_done[side]) {
+            taken |= bit(axis);
+            lengths[side] = saturating_product(lengths[side], l->nest->axes[axis].size);
+            counts[side]++;
+        }
+    }
+    return counts[SIDE_SRC] && counts[SIDE_DST];
+}
+
+Plan *plan_candidates(const Job *job, int *count) {
+    const Nest *nest = job->nest;
+    Lister l = {0};
+    begin_nest(&l, job, nest);
+    add_runs(&l, job->threads ? job->threads : DEFAULT_THREADS);
+    if (!job->threads)
+        add_runs(&l, 2 * DEFAULT_THREADS);
+    add_boxes(&l);
+
+    int merges[SIDE_COUNT] = {0};
+    if (job_reads(job) && find_merges(&l, merges)) {
+        // Merging the destination's axes bends the source's rows, and then they cannot be covered.
+        bool may_need_covering =
+            job_row_alignment(job, SIDE_SRC, merges[SIDE_SRC]) % job_widest(job, SIDE_SRC) != 0;
+        if (merges[SIDE_DST] > 1) {
+            begin_nest(&l, job, nest_merge(nest, merges[SIDE_DST], merges[SIDE_SRC]));
+            add_boxes(&l);
+        }
+        if (merges[SIDE_SRC] > 1 && (merges[SIDE_DST] == 1 || may_need_covering)) {
+            begin_nest(&l, job, nest_merge(nest, 1, merges[SIDE_SRC]));
+            add_boxes(&l);
+        }
+    }
+    *count = l.count;
+    return l.plans;
+}

@@ -1,0 +1,238 @@
+#include "jit/search/planner.h"
+
+#include "jit/clash/clash.h"
+#include "protocol/base/integers.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+// Routes are built beyond those asked for while guesses promise a little, and more while they promise a lot,
+// but none once they have cost this many nodes.
+enum { EXTRA_ROUTES = 8, EXTRA_SPARE_ROUTES = 2, MOST_ROUTES_FACTOR = 5, WORK_BUDGET = 80000 };
+
+// Registers for loads in flight. The spare route shares the kernel, so it is kept small.
+enum { BATCH_WORDS = 40, SPARE_BATCH_WORDS = 8 };
+
+// The best cost so far, times these, is what "a little" and "a lot" mean.
+static const double SMALL_PROMISE = 1.02, LARGE_PROMISE = 0.96;
+
+static const char MOVE_SEPARATOR[] = "; ", NOTHING[] = "direct nothing", PLAIN[] = "direct plain";
+
+typedef struct {
+    double cycles;
+    int plan;
+} Guess;
+
+static int compare_guesses(const void *x, const void *y) {
+    const Guess *a = x, *b = y;
+    if (a->cycles != b->cycles)
+        return a->cycles < b->cycles ? -1 : 1;
+    return a->plan - b->plan;
+}
+
+static Choice weigh(const Plan *plan) {
+    Route *route = route_build(plan);
+    return (Choice){route, cost_of_route(route)};
+}
+
+static Choice choose_plain(const Job *job) {
+    Plan plain = plan_plain(job);
+    return weigh(&plain);
+}
+
+typedef struct {
+    const Plan *plan;
+    Choice choice;
+} Attempt;
+
+static void attempt_route(void *context) {
+    Attempt *attempt = context;
+    attempt->choice = weigh(attempt->plan);
+}
+
+// Near the limits of 64 bits, one plan's offsets may overflow where another's do not. Such a plan has no
+// route.
+static Choice weigh_if_it_fits(const Plan *plan) {
+    Arena *arena = plan->job->nest->pool->arena;
+    Attempt attempt = {.plan = plan};
+    Error error;
+    if (!arena_run(arena, attempt_route, &attempt, &error) && error.code != ERROR_INVALID_REQUEST)
+        arena_fail(arena, error.code, error.path, "%s", error.message);
+    return attempt.choice;
+}
+
+// Also gives the plan its best order.
+static double guess_cycles(Plan *plan) {
+    Traffic traffic = {0};
+    double least = 0;
+    for (Plan trial = *plan; trial.order < (plan->run_axes < plan->job->nest->rank ? ORDER_COUNT : 1);
+         trial.order++) {
+        Geometry geometry = geometry_of(&trial);
+        if (trial.order == ORDER_DST)
+            traffic = traffic_guess(&trial, &geometry);
+        double cycles = cost_of(&trial, &geometry, &traffic).cycles;
+        if (trial.order == ORDER_DST || cycles < least) {
+            least = cycles;
+            plan->order = trial.order;
+        }
+    }
+    return least;
+}
+
+Choice *planner_rank(const Job *job, int most, int *count) {
+    ExprPool *pool = job->nest->pool;
+    int plan_count;
+    Plan *plans = plan_candidates(job, &plan_count);
+    Guess *guesses = ARENA_NEW(pool->arena, Guess, plan_count);
+    for (int i = 0; i < plan_count; i++)
+        guesses[i] = (Guess){guess_cycles(&plans[i]), i};
+    qsort(guesses, (size_t)plan_count, sizeof *guesses, compare_guesses);
+
+    Choice *best = ARENA_NEW(pool->arena, Choice, most + 1);
+
+    int most_routes = most + (job->any_pointer ? EXTRA_SPARE_ROUTES : EXTRA_ROUTES);
+    uint64_t deadline = pool->work + (uint64_t)WORK_BUDGET * (uint64_t)most;
+    *count = 0;
+    for (int i = 0; i < plan_count && i < most_routes * MOST_ROUTES_FACTOR && pool->work < deadline; i++) {
+        if (*count == most && guesses[i].cycles >= best[most - 1].cost.cycles *
+                                                       (i < most_routes ? SMALL_PROMISE : LARGE_PROMISE))
+            break;
+        Choice choice = weigh_if_it_fits(&plans[guesses[i].plan]);
+        if (!choice.route)
+            continue;
+        int place = *count;
+        for (; place > 0 && best[place - 1].cost.cycles > choice.cost.cycles; place--)
+            best[place] = best[place - 1];
+        best[place] = choice;
+        *count += *count < most;
+    }
+    if (*count == 0)
+        best[(*count)++] = choose_plain(job);
+    return best;
+}
+
+static Choice choose(const Job *job) {
+    int count;
+    return planner_rank(job, 1, &count)[0];
+}
+
+static _Noreturn void refuse_plan(Arena *arena) {
+    arena_fail(arena, ERROR_INVALID_ARGUMENT, "plan", "not a plan for this request and target");
+}
+
+// A text is never parsed, only matched, so whatever it names is a plan that the planner could have made.
+static Choice find_by_text(const Job *job, const char *text, size_t size) {
+    int count;
+    Plan *plans = plan_candidates(job, &count);
+    *ARENA_PUSH(job->nest->pool->arena, plans, count) = plan_plain(job);
+    for (Plan *plan = plans; plan < plans + count; plan++)
+        for (plan->order = 0; plan->order < ORDER_COUNT; plan->order++) {
+            const char *own = plan_text(plan);
+            if (strlen(own) == size && memcmp(own, text, size) == 0)
+                return weigh(plan);
+        }
+    refuse_plan(job->nest->pool->arena);
+}
+
+static Choice choose_spare(const MovePlan *move, bool is_plain) {
+    const Route *aligned = move->aligned.route;
+    if (!route_needs_alignment(aligned))
+        return (Choice){0};
+    Job job = move->job;
+    job.any_pointer = true;
+    job.tiles = move->aligned.cost.geometry.tiles;
+    job.threads = aligned->plan.threads;
+    // Both are in one kernel, so the spare must not take shared memory that would cost the other its
+    // occupancy.
+    int free_share = job.chip->shared_per_unit / (job.chip->threads_per_unit / job.threads) * 3 / 4;
+    job.shared_bytes = (int)max64(aligned->shared_bytes, min64(free_share, job.shared_bytes));
+    job.batch_words = SPARE_BATCH_WORDS;
+    Choice best = is_plain ? choose_plain(&job) : choose(&job);
+    // Fewer loads in flight are less code, which pays where each needs much arithmetic.
+    Plan plan = best.route->plan;
+    for (int words = SPARE_BATCH_WORDS / 2; words > 1; words /= 2) {
+        Job *smaller_job = arena_copy(job.nest->pool->arena, plan.job, 1, sizeof job);
+        smaller_job->batch_words = words;
+        plan.job = smaller_job;
+        Choice choice = weigh(&plan);
+        best = choice.cost.cycles < best.cost.cycles ? choice : best;
+    }
+    return best;
+}
+
+// `wanted` is what is left of the caller's plan text, or NULL.
+static MovePlan plan_move(Job job, const char **wanted, bool is_plain) {
+    MovePlan move = {.job = job};
+    if (is_plain) {
+        move.aligned = choose_plain(&job);
+    } else if (*wanted) {
+        const char *end = strstr(*wanted, MOVE_SEPARATOR);
+        size_t size = end ? (size_t)(end - *wanted) : strlen(*wanted);
+        move.aligned = find_by_text(&job, *wanted, size);
+        *wanted += end ? size + strlen(MOVE_SEPARATOR) : size;
+    } else {
+        move.aligned = choose(&job);
+    }
+    move.spare = choose_spare(&move, is_plain);
+    return move;
+}
+
+static const char *join_texts(Arena *arena, const Choice *choices, int count) {
+    Text text = {.arena = arena};
+    for (int i = 0; i < count; i++)
+        text_printf(&text, "%s%s", i ? MOVE_SEPARATOR : "", plan_text(&choices[i].route->plan));
+    return count ? text.data : NOTHING;
+}
+
+KernelPlan plan_request(Arena *arena, Request *request, const JitOptions *options) {
+    clash_check(arena, request);
+    KernelPlan kernel = {.request = request,
+                         .pool = ARENA_NEW(arena, ExprPool, 1),
+                         .chip = chip_for(&options->plan_for),
+                         .threads = DEFAULT_THREADS,
+                         .moves = ARENA_NEW(arena, MovePlan, request->move_count)};
+    expr_pool_init(kernel.pool, arena, request->program);
+    bool is_plain =
+        options->plan && (strcmp(options->plan, "plain") == 0 || strcmp(options->plan, PLAIN) == 0);
+    const char *wanted = is_plain ? NULL : options->plan;
+    Choice chosen[MAX_MOVES] = {0};
+    for (int i = 0; i < request->move_count; i++) {
+        Job job = {.nest = nest_build(kernel.pool, &request->moves[i], !is_plain),
+                   .chip = kernel.chip,
+                   .threads = request->move_count > 1 ? DEFAULT_THREADS : 0,
+                   .shared_bytes = kernel.chip->shared_per_block,
+                   .batch_words = BATCH_WORDS};
+        if (job.nest->is_empty)
+            continue;
+        MovePlan *move = &kernel.moves[kernel.count];
+        *move = plan_move(job, &wanted, is_plain);
+        move->index = i;
+        kernel.threads = move->aligned.route->plan.threads;
+        chosen[kernel.count++] = move->aligned;
+    }
+    kernel.is_plain = is_plain;
+    kernel.text = is_plain ? PLAIN : join_texts(arena, chosen, kernel.count);
+    if (options->plan && !is_plain && strcmp(options->plan, kernel.text) != 0)
+        refuse_plan(arena);
+    return kernel;
+}
+
+const char **plan_alternatives(const KernelPlan *best, int most, int *count) {
+    Arena *arena = best->pool->arena;
+    Choice *ranked[MAX_MOVES], row[MAX_MOVES] = {0};
+    int counts[MAX_MOVES], longest = 0;
+    for (int i = 0; i < best->count && !best->is_plain; i++) {
+        ranked[i] = planner_rank(&best->moves[i].job, most, &counts[i]);
+        longest = (int)max64(longest, counts[i]);
+    }
+    const char **texts = ARENA_NEW(arena, const char *, most + 1);
+    texts[0] = best->text;
+    *count = 1;
+    for (int k = 0; k < longest && *count < most; k++) {
+        for (int i = 0; i < best->count; i++)
+            row[i] = ranked[i][min64(k, counts[i] - 1)];
+        texts[*count] = join_texts(arena, row, best->count);
+        *count += strcmp(texts[*count], best->text) != 0;
+    }
+    return texts;
+}

@@ -1,0 +1,43 @@
+// Chooses plans. Every candidate gets a quick estimate from its shape; the most promising are built into
+// routes, whose real accesses are counted; and the cheapest of those wins.
+#ifndef WEFT_JIT_SEARCH_PLANNER_H
+#define WEFT_JIT_SEARCH_PLANNER_H
+
+#include "jit/jit.h"
+#include "jit/search/cost.h"
+
+typedef struct {
+    Route *route;
+    Cost cost;
+} Choice;
+
+// The best `most` at most, cheapest first. There is at least one.
+Choice *planner_rank(const Job *job, int most, int *count);
+
+typedef struct {
+    int index; // in the request
+    Job job;
+    Choice aligned;
+    // For pointers that are not aligned as `aligned` needs; no route if it needs no more than the request
+    // promises.
+    Choice spare;
+} MovePlan;
+
+// The moves that write anything.
+typedef struct {
+    Request *request;
+    ExprPool *pool;
+    const Chip *chip;
+    int threads, count;
+    MovePlan *moves;
+    const char *text;
+    bool is_plain; // then its nests are not the ones that other plans are made for
+} KernelPlan;
+
+// Runs inside arena_run(), as does the next.
+KernelPlan plan_request(Arena *arena, Request *request, const JitOptions *options);
+
+// The texts of the request's best plans: the k-th has each move's k-th.
+const char **plan_alternatives(const KernelPlan *best, int most, int *count);
+
+#endif

@@ -1,0 +1,121 @@
+// jansson's lexer (as of 2.14) ignores a failure to grow its token buffer: it drops the character, and then
+// returns a wrong string, overruns the buffer or aborts. The buffer never shrinks, so we have it grown first,
+// by feeding `["xxxx",` with a long enough string before the text, and stop there if that fails.
+#include "protocol/base/json_text.h"
+
+#include <errno.h>
+#include <string.h>
+
+JsonExtent json_text_measure(const char *text, size_t size) {
+    JsonExtent extent = {0};
+    size_t token = 0;
+    bool in_string = false, escaped = false;
+    for (int depth = 0; extent.size < size && !extent.closed; extent.size++) {
+        char c = text[extent.size];
+        if (++token > extent.longest_token)
+            extent.longest_token = token;
+        if (in_string) {
+            in_string = c != '\n' && (escaped || c != '"'); // a broken string ends with its line
+            escaped = in_string && !escaped && c == '\\';
+        } else if (c == '"') {
+            in_string = true;
+        } else if (c == '{' || c == '[') {
+            extent.containers++;
+            extent.depth += ++depth > extent.depth;
+        } else if (c == '}' || c == ']') {
+            extent.closed = --depth <= 0;
+        } else if (c == ',' || c == ':') {
+            token = 0;
+        }
+    }
+    return extent;
+}
+
+enum { OPENING, PADDING, SEPARATOR, DOCUMENT, CLOSING, PART_COUNT };
+
+typedef struct {
+    const char *texts[PART_COUNT];
+    size_t sizes[PART_COUNT];
+    int part;
+} Feed;
+
+// jansson asks for more only when it has consumed all that it was given.
+static size_t feed_next(void *buffer, size_t room, void *context) {
+    Feed *feed = context;
+    while (feed->part < PART_COUNT && feed->sizes[feed->part] == 0)
+        feed->part++;
+    if (feed->part == PART_COUNT || (feed->part <= SEPARATOR && errno == ENOMEM))
+        return 0;
+    size_t size = feed->sizes[feed->part] < room ? feed->sizes[feed->part] : room;
+    feed->sizes[feed->part] -= size;
+    if (feed->part == PADDING) {
+        memset(buffer, 'x', size);
+        return size;
+    }
+    memcpy(buffer, feed->texts[feed->part], size);
+    feed->texts[feed->part] += size;
+    return size;
+}
+
+static size_t skip_space(const char *text, size_t at, size_t size) {
+    while (at < size && (text[at] == ' ' || text[at] == '\t' || text[at] == '\r' || text[at] == '\n'))
+        at++;
+    return at;
+}
+
+static bool fail_at(const char *text, size_t at, ErrorCode code, const char *problem, int *line,
+                    Error *error) {
+    for (size_t i = 0; line && i < at; i++)
+        *line += text[i] == '\n';
+    return fail(error, code, NULL, "invalid JSON: %s", problem);
+}
+
+// For the usual slips. Python writes NaN and Infinity, and jansson stops at the sign of -Infinity.
+static const char *advice(const json_error_t *fault) {
+    if (json_error_code(fault) == json_error_numeric_overflow)
+        return "; integers must fit i64, and other numbers f64";
+    if (strstr(fault->text, "near 'NaN'") || strstr(fault->text, "near 'Infinity'") ||
+        strstr(fault->text, "near '-'"))
+        return "; write a number that is not finite as the string \"inf\", \"-inf\" or \"nan\"";
+    if (strstr(fault->text, "'}' expected near '}'") || strstr(fault->text, "unexpected token near ']'"))
+        return "; no comma may stand before a closing bracket";
+    return strstr(fault->text, "near '''") ? "; strings take double quotes" : "";
+}
+
+static bool explain(json_error_t *fault, ErrorCode code, int *line, Error *error) {
+    // When an allocation fails, jansson says nothing or blames the token that it was reading.
+    if (errno == ENOMEM || !fault->text[0] || json_error_code(fault) == json_error_out_of_memory)
+        return fail(error, ERROR_OUT_OF_MEMORY, NULL, "out of memory");
+    for (char *at = fault->text; *at; at++) // it quotes the text near the fault, which may hold anything
+        if (*at < ' ' || *at > '~')
+            *at = '?';
+    if (line && fault->line > 1)
+        *line = fault->line;
+    if (json_error_code(fault) == json_error_null_character)
+        return fail(error, code, NULL, "a string holds a NUL character");
+    return fail(error, code, NULL, "invalid JSON: %s%s", fault->text, advice(fault));
+}
+
+bool json_text_load(const char *text, size_t size, ErrorCode code, json_t **json, int *line, Error *error) {
+    *json = NULL;
+    if (line)
+        *line = 1;
+    size_t start = skip_space(text, 0, size);
+    if (start == size || (text[start] != '{' && text[start] != '['))
+        return fail_at(text, start, code, "expected '{'", line, error);
+    JsonExtent extent = json_text_measure(text, size);
+    size_t capacity = 16; // the buffer doubles when it is full, so a little over half of this brings it there
+    while (capacity < extent.longest_token + 4)
+        capacity *= 2;
+    Feed feed = {
+        {"[\"", NULL, "\",", text, "]"}, {2, capacity / 2 + 2, 2, extent.size, extent.closed}, OPENING};
+    json_error_t fault;
+    errno = 0;
+    json_t *pair = json_load_callback(feed_next, &feed, JSON_REJECT_DUPLICATES, &fault);
+    if (!pair)
+        return explain(&fault, code, line, error);
+    size_t end = skip_space(text, extent.size, size);
+    *json = end == size ? json_incref(json_array_get(pair, 1)) : NULL;
+    json_decref(pair);
+    return *json || fail_at(text, end, code, "more text follows the closing bracket", line, error);
+}

@@ -1,0 +1,191 @@
+#include "protocol/program/run.h"
+
+#include "protocol/base/spelling.h"
+#include "protocol/element/number.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <locale.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static inline int64_t saturated(bool overflowed, bool negative, int64_t result) {
+    if (overflowed)
+        return negative ? -INT64_MAX : INT64_MAX;
+    return result == INT64_MIN ? -INT64_MAX : result;
+}
+
+static inline int64_t floor_divide(int64_t a, int64_t divisor) {
+    if ((divisor & (divisor - 1)) == 0)
+        return a >> __builtin_ctzll((uint64_t)divisor);
+    return a / divisor - (a % divisor < 0);
+}
+
+static int ceil_log2(int64_t divisor) {
+    return divisor <= 1 ? 0 : 64 - __builtin_clzll((uint64_t)divisor - 1);
+}
+
+static int64_t magic(int64_t divisor, int bits) {
+    uint64_t d = divisor < 1 ? 1 : (uint64_t)divisor, excess = (UINT64_C(1) << ceil_log2(divisor)) - d;
+    return (int64_t)((uint64_t)(((unsigned __int128)excess << bits) / d) + 1);
+}
+
+static int64_t encode(InstrOp op, int64_t a, int64_t dtype) {
+    if (dtype < 0 || dtype >= DTYPE_COUNT)
+        return 0;
+    if (op == INSTR_ENCODE_INT)
+        return (int64_t)number_encode_int(a, (Dtype)dtype);
+    double real = number_decode((uint64_t)a, DTYPE_F64);
+    return op == INSTR_FLOAT_FITS ? number_float_fits(real, (Dtype)dtype)
+                                  : (int64_t)number_encode_float(real, (Dtype)dtype);
+}
+
+static inline __attribute__((always_inline)) int64_t evaluate(InstrOp op, int64_t a, int64_t b) {
+    int64_t result;
+    bool overflowed;
+    switch (op) {
+    case INSTR_ADD:
+        overflowed = __builtin_add_overflow(a, b, &result);
+        return saturated(overflowed, a < 0, result);
+    case INSTR_SUB:
+        overflowed = __builtin_sub_overflow(a, b, &result);
+        return saturated(overflowed, a < 0, result);
+    case INSTR_MUL:
+        overflowed = __builtin_mul_overflow(a, b, &result);
+        return saturated(overflowed, (a < 0) != (b < 0), result);
+    case INSTR_WRAP_ADD: return (int64_t)((uint64_t)a + (uint64_t)b);
+    case INSTR_WRAP_MUL: return (int64_t)((uint64_t)a * (uint64_t)b);
+    case INSTR_DIV: return b <= 1 ? a : floor_divide(a, b);
+    case INSTR_MOD: return b <= 1 ? 0 : (int64_t)((uint64_t)a - (uint64_t)floor_divide(a, b) * (uint64_t)b);
+    case INSTR_MIN: return a < b ? a : b;
+    case INSTR_MAX: return a > b ? a : b;
+    case INSTR_XOR: return a ^ b;
+    case INSTR_EQ: return a == b;
+    case INSTR_LT: return a < b;
+    case INSTR_LE: return a <= b;
+    case INSTR_SHIFT: return ceil_log2(a);
+    case INSTR_MAGIC32: return magic(a, 32);
+    case INSTR_MAGIC64: return magic(a, 64);
+    default: return encode(op, a, b);
+    }
+}
+
+int64_t program_evaluate(InstrOp op, int64_t a, int64_t b) {
+    return evaluate(op, a, b);
+}
+
+static Phrase variable_path(const char *name) {
+    Phrase path;
+    snprintf(path.text, sizeof path.text, "vars.%.100s", spelling_show(name).text);
+    return path;
+}
+
+static bool out_of_range(const Variable *variable, int64_t value, const char *rule, int64_t bound,
+                         Error *error) {
+    return fail(error, ERROR_INVALID_REQUEST, variable_path(variable->name).text,
+                "%s is %" PRId64 ", which is %s %" PRId64, variable->name, value, rule, bound);
+}
+
+static bool guard_fails(const Guard *guard, const int64_t *results, Error *error) {
+    fail(error, ERROR_INVALID_REQUEST, guard->path, "%s", "");
+    const char *rest = guard->message, *mark;
+    for (int i = 0; i < guard->detail_count && (mark = strstr(rest, "{}")); i++, rest = mark + 2)
+        fail(error, error->code, error->path, "%s%.*s%" PRId64, error->message, (int)(mark - rest), rest,
+             results[guard->details[i]]);
+    return fail(error, error->code, error->path, "%s%s", error->message, rest);
+}
+
+bool program_run(const Program *program, const int64_t *values, int64_t *results, Error *error) {
+    for (int i = 0; i < program->variable_count; i++) {
+        const Variable *variable = &program->variables[i];
+        if (variable->is_float)
+            continue;
+        if (values[i] < variable->min)
+            return out_of_range(variable, values[i], "below its min of", variable->min, error);
+        if (values[i] > variable->max)
+            return out_of_range(variable, values[i], "above its max of", variable->max, error);
+        if (variable->multiple > 1 && values[i] % variable->multiple != 0)
+            return out_of_range(variable, values[i], "not a multiple of", variable->multiple, error);
+    }
+    for (int i = 0; i < program->instr_count; i++) {
+        const Instr *instr = &program->instrs[i];
+        if (instr->op == INSTR_CONST)
+            results[i] = instr->number;
+        else if (instr->op == INSTR_VAR)
+            results[i] = values[instr->number];
+        else
+            results[i] = evaluate(instr->op, results[instr->a], results[instr->b]);
+    }
+    for (int i = 0; i < program->guard_count; i++)
+        if (!results[program->guards[i].holds])
+            return guard_fails(&program->guards[i], results, error);
+    return true;
+}
+
+bool named_value_parse(const char *name, const char *text, NamedValue *value, Error *error) {
+    char *end;
+    errno = 0;
+    *value = (NamedValue){.name = name, .integer = strtoll(text, &end, 10)};
+    bool is_negative_zero = value->integer == 0 && strchr(text, '-');
+    if (end != text && !*end && errno == 0 && !is_negative_zero)
+        return true;
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    if (!plain)
+        return fail(error, ERROR_OUT_OF_MEMORY, NULL, "out of memory");
+    errno = 0;
+    *value = (NamedValue){.name = name, .is_float = true, .real = strtod_l(text, &end, plain)};
+    bool overflowed = errno == ERANGE && isinf(value->real);
+    freelocale(plain);
+    if (end == text || *end || overflowed)
+        return fail(error, ERROR_INVALID_REQUEST, variable_path(name).text, "\"%s\" is %s",
+                    spelling_show(text).text, overflowed ? "too large" : "not a number");
+    return true;
+}
+
+static bool unknown_variable(const Program *program, const char *name, Error *error) {
+    const char *names[MAX_VARIABLES + 1] = {0};
+    for (int i = 0; i < program->variable_count; i++)
+        names[i] = program->variables[i].name;
+    return fail(error, ERROR_INVALID_REQUEST, variable_path(name).text,
+                "the request has no variable \"%s\"%s", spelling_show(name).text,
+                spelling_hint(name, names).text);
+}
+
+static bool store_value(const Variable *variable, const NamedValue *given, int64_t *value, Error *error) {
+    if (variable->is_float)
+        *value =
+            (int64_t)number_encode_float(given->is_float ? given->real : (double)given->integer, DTYPE_F64);
+    else if (!given->is_float)
+        *value = given->integer;
+    else if (number_is_whole(given->real))
+        *value = (int64_t)given->real;
+    else
+        return fail(error, ERROR_INVALID_REQUEST, variable_path(variable->name).text,
+                    "%s is an integer variable, but was given the float %.17g", variable->name, given->real);
+    return true;
+}
+
+bool program_name_values(const Program *program, const NamedValue *named, int count, int64_t *values,
+                         Error *error) {
+    uint64_t seen = 0;
+    for (int i = 0; i < count; i++) {
+        int at = 0;
+        while (at < program->variable_count && strcmp(program->variables[at].name, named[i].name) != 0)
+            at++;
+        if (at == program->variable_count)
+            return unknown_variable(program, named[i].name, error);
+        if (seen >> at & 1)
+            return fail(error, ERROR_INVALID_REQUEST, variable_path(named[i].name).text,
+                        "the variable %s was given twice", named[i].name);
+        seen |= UINT64_C(1) << at;
+        if (!store_value(&program->variables[at], &named[i], &values[at], error))
+            return false;
+    }
+    for (int at = 0; at < program->variable_count; at++)
+        if (!(seen >> at & 1))
+            return fail(error, ERROR_INVALID_REQUEST, variable_path(program->variables[at].name).text,
+                        "no value was given for the variable %s", program->variables[at].name);
+    return true;
+}

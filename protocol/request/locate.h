@@ -1,0 +1,12 @@
+// Following one index down a view's chain to memory, on the host.
+#ifndef WEFT_PROTOCOL_REQUEST_LOCATE_H
+#define WEFT_PROTOCOL_REQUEST_LOCATE_H
+
+#include "protocol/request/request.h"
+
+// The element of `view` at `index`, given the results of program_run() and the gather tables in host memory
+// (by buffer; NULL if there are none). False where the view is invalid, or outside its shape.
+bool view_locate(const Request *request, const View *view, const int64_t *results, const void *const *tables,
+                 const int64_t *index, int64_t *offset);
+
+#endif

@@ -1,0 +1,139 @@
+// A request after parsing and validation: defaults are written out, dimensions count from the front, and
+// every rule either holds or is a guard of `program`. docs/requests.md says what the fields mean.
+#ifndef WEFT_PROTOCOL_REQUEST_REQUEST_H
+#define WEFT_PROTOCOL_REQUEST_REQUEST_H
+
+#include "protocol/program/program.h"
+
+enum {
+    MAX_RANK = 64,
+    MAX_TRANSFORMS = 128,
+    MAX_MOVES = 64,
+    MAX_BUFFERS = 128,
+    MAX_REQUEST_BYTES = 1 << 20,
+    MAX_JSON_DEPTH = 32,
+};
+
+// The most elements, and the most bytes, in a view at any point of its chain.
+#define MAX_VIEW_SIZE (INT64_C(1) << 62)
+
+typedef enum {
+    // lower = offset + sum of upper[i] * coefficients[i]
+    OP_PASS_THROUGH,
+    OP_EMBED,
+    OP_UNMERGE,
+    OP_FREEZE,
+    OP_VECTORIZE,
+    OP_SLICE,
+    OP_FLIP,
+    OP_PERMUTE, // lower_dims is the order
+    OP_PAD,     // left_pad and right_pad too
+    OP_MERGE,
+    OP_INSERT,
+    OP_MODULO,
+    OP_XOR,
+    OP_ROLL,
+    OP_GATHER,
+    OP_CONV_BWD_DATA,
+    OP_FRAGMENT,
+} TransformOp;
+
+typedef enum { PAD_CONSTANT, PAD_EDGE, PAD_WRAP, PAD_REFLECT, PAD_SYMMETRIC } PadMode;
+
+typedef struct {
+    int rank;
+    const Value *lengths;
+} Shape;
+
+// Dimensions that are in neither list pass through, in order.
+typedef struct {
+    TransformOp op;
+    const char *name;   // the op as the user knows it
+    int position;       // in the user's chain; a `rearrange` becomes several transforms at one position
+    Shape lower, upper; // the whole shape before and after
+    int lower_count, upper_count;
+    const int *lower_dims; // what it consumes, in the order given
+    const int *upper_dims; // where its own dimensions stand in `upper`
+    bool mask;             // embed and xor: invalid outside the lower dimension
+    union {
+        struct {
+            Value offset;
+            const Value *coefficients;
+        } affine;
+        struct {
+            Value left;
+            PadMode mode;
+        } pad;
+        struct {
+            Value modulus;
+        } modulo;
+        struct {
+            bool modulo;
+        } swizzle;
+        struct {
+            Value shift; // reduced to [0, n)
+        } roll;
+        struct {
+            int table;
+        } gather; // an index into Request.buffers
+        struct {
+            int64_t tilde_begin[2], tilde_slice[2], dot_slice[2], ratio[2];
+        } conv;
+        struct {
+            int64_t rows, columns, steps, width, interleave;
+        } fragment; // interleave is 0 if absent
+    };
+} Transform;
+
+typedef struct {
+    const char *path; // "src", "moves[1].dst"
+    int buffer;       // an index into Request.buffers
+    Dtype dtype;
+    bool has_parts; // then dimension 0 of `memory` picks an address from the buffer, and its stride is 0
+    Shape memory;
+    const Value *strides;
+    Value offset;
+    Value extent;        // elements that this view needs of its buffer; 0 if `memory` is empty
+    int transform_count; // at most MAX_TRANSFORMS
+    const Transform *chain;
+    Shape shape; // after the chain
+} View;
+
+typedef enum { SCALE_NONE, SCALE_NUMBER, SCALE_VIEW } ScaleKind;
+
+typedef struct Graph Graph;
+
+typedef struct {
+    const Graph *graph; // what it computes. The other fields hold a copy or a fill as it was written
+    bool is_formula;    // then they are unset
+    bool is_fill;       // then `src` is unset
+    View src, dst;
+    Value value_bits; // `value` or `pad_value` as an element of dst; for a complex type, its real part
+    ScaleKind scale_kind;
+    Dtype scale_dtype; // the view's; for a number, the type in which it is applied (f32 or f64)
+    Value scale_bits;  // SCALE_NUMBER: a constant or a variable, as an element of scale_dtype
+    View scale;        // SCALE_VIEW
+    bool scale_divides, round_nearest, add; // the first two are false where they have no effect
+} Move;
+
+// Whether a copy changes its elements' bits: the types differ, or it has a scale.
+static inline bool move_converts(const Move *move) {
+    return !move->is_fill && (move->src.dtype != move->dst.dtype || move->scale_kind != SCALE_NONE);
+}
+
+typedef struct {
+    const char *name;
+    Dtype dtype;
+    bool read, written, is_table;
+    Value bytes; // that it must hold
+} Buffer;
+
+typedef struct {
+    const char *name; // the label, or NULL
+    Program *program;
+    int move_count, buffer_count;
+    Move *moves;
+    Buffer *buffers; // in order of first use: in each move src, scale, dst, each followed by its tables
+} Request;
+
+#endif

@@ -1,0 +1,19 @@
+// Target ids: "gfx942:sramecc+:xnack-", "sm_90" or "host".
+#ifndef WEFT_PROTOCOL_WIRE_TARGET_H
+#define WEFT_PROTOCOL_WIRE_TARGET_H
+
+#include "protocol/base/error.h"
+
+typedef enum { VENDOR_HOST, VENDOR_AMD, VENDOR_NVIDIA } Vendor;
+
+// Both names hold only [a-z0-9_:+-], so they are safe in an option or a log.
+typedef struct {
+    Vendor vendor;
+    char processor[32]; // "gfx942"
+    char id[64];        // canonical: with the features, sorted
+} Target;
+
+// Checks the form alone; which processors exist is the compiler's knowledge.
+bool target_parse(const char *text, Target *target, Error *error);
+
+#endif
