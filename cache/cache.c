@@ -161,23 +161,23 @@ Use cache_use(Cache *cache, const Key *key) {
     return use;
 }
 
-bool cache_next(Cache *cache, Walk *walk) {
-    Key from = walk->key, least = from;
-    if (walk->started && !key_advance(&from))
+bool cache_next(Cache *cache, Cursor *cursor) {
+    Key from = cursor->key, least = from;
+    if (cursor->started && !key_advance(&from))
         return false;
     bool found = false;
     for (int i = 0; i <= STORE_COUNT; i++) {
         Key key = from;
-        bool has = i == STORE_COUNT ? bundle_seek(&cache->base, walk->table, &key)
-                                    : cache->stores[i] && store_seek(cache->stores[i], walk->table, &key);
+        bool has = i == STORE_COUNT ? bundle_seek(&cache->base, cursor->table, &key)
+                                    : cache->stores[i] && store_seek(cache->stores[i], cursor->table, &key);
         if (has && (!found || key_compare(&key, &least) < 0))
             least = key;
         found |= has;
     }
-    if (!found || (walk->within_half && !key_same_half(&least, &walk->key)))
+    if (!found || (cursor->within_half && !key_same_half(&least, &cursor->key)))
         return false;
-    walk->key = least;
-    walk->started = true;
+    cursor->key = least;
+    cursor->started = true;
     return true;
 }
 

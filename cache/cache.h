@@ -38,15 +38,15 @@ bool cache_get_record(Cache *cache, const Key *key, Entry *entry);
 bool cache_get_code(Cache *cache, Entry *entry);
 Use cache_use(Cache *cache, const Key *key);
 
-// A walk over the keys of a table, in all layers. It holds no lock, so the cache may change meanwhile.
+// A cursor over the keys of a table, in all layers. It holds no lock, so the cache may change meanwhile.
 typedef struct {
     Table table;
     Key key;
     bool started;     // then the next key is after `key`; otherwise it may be `key` itself
     bool within_half; // keep to the keys with the first half of `key`
-} Walk;
+} Cursor;
 
-bool cache_next(Cache *cache, Walk *walk);
+bool cache_next(Cache *cache, Cursor *cursor);
 
 // Notes that an entry was served, in memory. True when cache_flush() is due.
 bool cache_touch(Cache *cache, const Key *key);

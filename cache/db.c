@@ -136,7 +136,7 @@ void db_delete(Txn *txn, Table table, const Key *key) {
         step(txn, mdb_del(txn->inner, txn->db->tables[table], &name, NULL));
 }
 
-// Keys that go backwards would make a walk endless, so they count as a broken file.
+// Keys that go backwards would make a scan endless, so they count as a broken file.
 static bool move_cursor(Txn *txn, MDB_cursor *cursor, MDB_cursor_op move, Key *key, MDB_val *value) {
     MDB_val name = value_of_key(key);
     if (!step(txn, mdb_cursor_get(cursor, &name, value, move)))

@@ -74,19 +74,19 @@ void service_disconnect(Connection *connection) {
 }
 
 // The request goes in as the caller wrote it, with its line ends, which can only be white space, as blanks.
-static char *format_call(const Call *call, size_t *size) {
+static char *format_call(const Query *query, size_t *size) {
     static const char BYTE_ORDER_MARK[] = "\xEF\xBB\xBF";
-    const char *request = call->request ? call->request : "";
+    const char *request = query->request ? query->request : "";
     request += strncmp(request, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0;
-    bool has_fields = json_object_size(call->fields) > 0;
-    size_t fields_size = has_fields ? json_dumpb(call->fields, NULL, 0, JSON_COMPACT | JSON_EMBED) : 0;
-    size_t room = 64 + strlen(call->method) + fields_size + strlen(request);
+    bool has_fields = json_object_size(query->fields) > 0;
+    size_t fields_size = has_fields ? json_dumpb(query->fields, NULL, 0, JSON_COMPACT | JSON_EMBED) : 0;
+    size_t room = 64 + strlen(query->method) + fields_size + strlen(request);
     char *line = has_fields && !fields_size ? NULL : malloc(room);
     if (!line)
         return NULL;
-    *size = (size_t)snprintf(line, room, "{\"method\":\"%s\"%s", call->method, has_fields ? "," : "");
+    *size = (size_t)snprintf(line, room, "{\"method\":\"%s\"%s", query->method, has_fields ? "," : "");
     if (has_fields &&
-        json_dumpb(call->fields, line + *size, fields_size, JSON_COMPACT | JSON_EMBED) != fields_size) {
+        json_dumpb(query->fields, line + *size, fields_size, JSON_COMPACT | JSON_EMBED) != fields_size) {
         free(line);
         return NULL;
     }
@@ -97,14 +97,14 @@ static char *format_call(const Call *call, size_t *size) {
     return line;
 }
 
-static bool exchange_by(Connection *connection, const Call *call, int64_t deadline, WireMessage *reply,
+static bool exchange_by(Connection *connection, const Query *query, int64_t deadline, WireMessage *reply,
                         Error *error) {
     *reply = (WireMessage){0};
     size_t size;
-    char *line = format_call(call, &size);
+    char *line = format_call(query, &size);
     if (!line)
         return status_no_memory(error);
-    bool ok = wire_send(connection->fd, line, size, call->data, call->data_size, deadline, error) &&
+    bool ok = wire_send(connection->fd, line, size, query->data, query->data_size, deadline, error) &&
               wire_receive(connection->fd, &connection->buffer, deadline, reply, error) &&
               wire_reply_ok(reply->json, error);
     free(line);
@@ -115,18 +115,18 @@ static bool exchange_by(Connection *connection, const Call *call, int64_t deadli
     return ok;
 }
 
-bool service_exchange(Connection *connection, const Call *call, WireMessage *reply, Error *error) {
-    return exchange_by(connection, call, service_deadline(connection->options), reply, error);
+bool service_exchange(Connection *connection, const Query *query, WireMessage *reply, Error *error) {
+    return exchange_by(connection, query, service_deadline(connection->options), reply, error);
 }
 
 // A daemon that is stopping says "busy", and the next one will serve. But a prefetch that finds the queue
 // full must not wait for room.
-static bool is_worth_repeating(const Call *call, const Error *error) {
+static bool is_worth_repeating(const Query *query, const Error *error) {
     return error->code == ERROR_NO_DAEMON ||
-           (error->code == ERROR_BUSY && strcmp(call->method, "prefetch") != 0);
+           (error->code == ERROR_BUSY && strcmp(query->method, "prefetch") != 0);
 }
 
-bool service_call(const weft_options *options, const Call *call, WireMessage *reply, Error *error) {
+bool service_call(const weft_options *options, const Query *query, WireMessage *reply, Error *error) {
     int64_t deadline = service_deadline(options);
     *reply = (WireMessage){0};
     bool was_connected = false; // then a supervisor may be restarting the daemon, even if we may not
@@ -134,14 +134,14 @@ bool service_call(const weft_options *options, const Call *call, WireMessage *re
         Connection connection;
         bool may_recur;
         if (connect_by(options, deadline, &connection, &may_recur, error)) {
-            bool ok = exchange_by(&connection, call, deadline, reply, error);
+            bool ok = exchange_by(&connection, query, deadline, reply, error);
             service_disconnect(&connection);
             if (ok)
                 return true;
             was_connected = true;
         }
         int pause_ms = 1 << attempt;
-        if (!(was_connected || may_recur) || !is_worth_repeating(call, error) || attempt == MOST_ATTEMPTS ||
+        if (!(was_connected || may_recur) || !is_worth_repeating(query, error) || attempt == MOST_ATTEMPTS ||
             wire_now() + pause_ms >= deadline)
             return false;
         poll(NULL, 0, pause_ms);
@@ -185,7 +185,7 @@ bool service_ask(const weft_options *options, const char *method, json_t *fields
     if (!fields)
         return status_no_memory(error);
     bool ok =
-        service_call(options, &(Call){.method = method, .fields = fields, .request = request}, reply, error);
+        service_call(options, &(Query){.method = method, .fields = fields, .request = request}, reply, error);
     json_decref(fields);
     return ok;
 }

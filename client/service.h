@@ -16,14 +16,14 @@ typedef struct {
     const char *request; // NULL, or text that has been parsed as a request
     const void *data;    // the raw bytes that `fields` announces
     size_t data_size;
-} Call;
+} Query;
 
 // When a call that starts now times out.
 int64_t service_deadline(const weft_options *options);
 
 // Connects, calls and hangs up, all within the options' time-out. It tries again if the daemon goes away.
 // A reply that is not "ok" is a failure.
-bool service_call(const weft_options *options, const Call *call, WireMessage *reply, Error *error);
+bool service_call(const weft_options *options, const Query *query, WireMessage *reply, Error *error);
 
 // Which code is wanted: for a device, or for a target id alone, with `runtime` NULL.
 bool service_choose_device(const weft_options *options, bool needs_device, Device *device, Error *error);
@@ -49,7 +49,7 @@ typedef struct {
 } Connection;
 
 bool service_connect(const weft_options *options, Connection *connection, Error *error);
-bool service_exchange(Connection *connection, const Call *call, WireMessage *reply, Error *error);
+bool service_exchange(Connection *connection, const Query *query, WireMessage *reply, Error *error);
 void service_disconnect(Connection *connection);
 
 #endif

@@ -1,7 +1,7 @@
 // weftd: the daemon, or with WORKER_FLAG one of its workers.
+#include "daemon/base/process.h"
 #include "daemon/daemon.h"
-#include "daemon/process.h"
-#include "daemon/worker.h"
+#include "daemon/workers/worker.h"
 #include "jit/jit.h"
 #include "protocol/wire/wire.h"
 

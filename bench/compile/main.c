@@ -49,7 +49,7 @@ static bool run_once(Bench *bench, const json_t *json, double *row, Error *error
     Arena arena = {0};
     Request request;
     JitKernel kernel;
-    Code code = {0}, ordinary = {0};
+    CodeObject code = {0}, ordinary = {0};
     double start = now_ms();
     bool ok = request_from_json(&arena, json, &request, error) &&
               jit_generate(&arena, &request, &(JitOptions){.plan_for = bench->target}, &kernel, error);

@@ -136,9 +136,9 @@ static Line start_with_entries(Service *service, const char *target, int count) 
     service_stop(service);
     Error error;
     Entry model;
-    Walk walk = {.table = TABLE_RECORD};
+    Cursor cursor = {.table = TABLE_RECORD};
     Cache *cache = cache_open(&(CacheOptions){service->cache, NULL, (size_t)8 << 30, refuse_notice}, &error);
-    REQUIRE(cache && cache_next(cache, &walk) && cache_get_record(cache, &walk.key, &model) &&
+    REQUIRE(cache && cache_next(cache, &cursor) && cache_get_record(cache, &cursor.key, &model) &&
             cache_get_code(cache, &model));
     for (int n = 1; n < count; n++)
         put_variant(cache, &model, n);

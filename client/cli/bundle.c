@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 // A call whose reply says no more than "ok". It takes over the call's fields.
-static bool tell(Connection *connection, const Call *call, Error *error) {
+static bool tell(Connection *connection, const Query *call, Error *error) {
     WireMessage reply = {0};
     bool ok = call->fields ? service_exchange(connection, call, &reply, error) : status_no_memory(error);
     json_decref(call->fields);
@@ -23,7 +23,7 @@ static bool begin_export(Connection *connection, const Words *targets, Error *er
         }
     fields = targets->count ? service_with(fields, "targets", json_incref(list)) : fields;
     json_decref(list);
-    return tell(connection, &(Call){.method = "export_begin", .fields = fields}, error);
+    return tell(connection, &(Query){.method = "export_begin", .fields = fields}, error);
 }
 
 // A request that is asked for and missing fails the export: on a node with no compiler it would be too late.
@@ -31,7 +31,7 @@ static bool select_requests(Connection *connection, const Jobs *jobs, Error *err
     int missing = 0;
     for (const Job *job = jobs->items; job != jobs->items + jobs->count; job++) {
         WireMessage reply;
-        if (!service_exchange(connection, &(Call){.method = "export_select", .request = job->text}, &reply,
+        if (!service_exchange(connection, &(Query){.method = "export_select", .request = job->text}, &reply,
                               error))
             return false;
         if (number_in(reply.json, "entries") == 0) {
@@ -51,7 +51,7 @@ static bool receive_bundle(Connection *connection, const char *path, Error *erro
     Output output;
     if (!file_create(path, &output, error))
         return false;
-    for (WireMessage reply; service_exchange(connection, &(Call){.method = "export_read"}, &reply, error);) {
+    for (WireMessage reply; service_exchange(connection, &(Query){.method = "export_read"}, &reply, error);) {
         if (reply.data_size)
             fwrite(reply.data, 1, reply.data_size, output.stream);
         bool done = json_is_true(json_object_get(reply.json, "done"));
@@ -96,11 +96,11 @@ static bool send_bundle(Connection *connection, const char *bundle, size_t size,
     for (size_t sent = 0; sent < size; sent += WIRE_MAX_CALL_DATA) {
         size_t part = size - sent < WIRE_MAX_CALL_DATA ? size - sent : WIRE_MAX_CALL_DATA;
         json_t *fields = json_pack("{sI}", "data_size", (json_int_t)part);
-        if (!tell(connection, &(Call){"import_write", fields, NULL, bundle + sent, part}, error))
+        if (!tell(connection, &(Query){"import_write", fields, NULL, bundle + sent, part}, error))
             return false;
     }
     WireMessage reply;
-    if (!service_exchange(connection, &(Call){.method = "import_commit"}, &reply, error))
+    if (!service_exchange(connection, &(Query){.method = "import_commit"}, &reply, error))
         return false;
     printf("imported %lld entries and %lld tuned plans\n", number_in(reply.json, "entries"),
            number_in(reply.json, "tuned_plans"));

@@ -69,7 +69,7 @@ int command_cache_ls(const Arguments *arguments) {
 int command_cache_verify(const Arguments *arguments) {
     Error error;
     WireMessage reply;
-    if (!service_call(&arguments->options, &(Call){.method = "cache_verify"}, &reply, &error))
+    if (!service_call(&arguments->options, &(Query){.method = "cache_verify"}, &reply, &error))
         return report_error(NULL, &error);
     long long damaged = number_in(reply.json, "damaged");
     printf("%lld checked, %lld damaged%s\n", number_in(reply.json, "checked"), damaged,

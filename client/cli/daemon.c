@@ -25,7 +25,7 @@ static void print_counters(json_t *counters, int indent) {
 int command_stats(const Arguments *arguments) {
     Error error;
     WireMessage reply;
-    if (!service_call(&arguments->options, &(Call){.method = "stats"}, &reply, &error))
+    if (!service_call(&arguments->options, &(Query){.method = "stats"}, &reply, &error))
         return report_error(NULL, &error);
     json_t *stats = json_object_get(reply.json, "stats");
     if (arguments->json)
@@ -49,7 +49,7 @@ int command_stop(const Arguments *arguments) {
         return EXIT_SUCCESS;
     }
     WireMessage reply;
-    bool ok = service_exchange(&connection, &(Call){.method = "stop"}, &reply, &error);
+    bool ok = service_exchange(&connection, &(Query){.method = "stop"}, &reply, &error);
     for (; ok;
          ok = wire_receive(connection.fd, &connection.buffer, service_deadline(&options), &reply, &error))
         wire_message_free(&reply);

@@ -45,7 +45,7 @@ static void describe_machine(void) {
 static bool describe_daemon(const weft_options *options) {
     Error error;
     WireMessage reply;
-    if (!service_call(options, &(Call){.method = "hello"}, &reply, &error)) {
+    if (!service_call(options, &(Query){.method = "hello"}, &reply, &error)) {
         print_line("daemon", "FAILED: ", error.message);
         return false;
     }
@@ -56,7 +56,7 @@ static bool describe_daemon(const weft_options *options) {
     print_line("daemon", facts, text_in(reply.json, "release"));
     print_line("generator", "", text_in(reply.json, "generator"));
     wire_message_free(&reply);
-    if (service_call(options, &(Call){.method = "stats"}, &reply, &error)) {
+    if (service_call(options, &(Query){.method = "stats"}, &reply, &error)) {
         const json_t *stats = json_object_get(reply.json, "stats");
         snprintf(facts, sizeof facts, "%lld entries, %lld bytes, in ", number_in(stats, "entries"),
                  number_in(stats, "bytes"));
@@ -69,7 +69,7 @@ static bool describe_daemon(const weft_options *options) {
 static void describe_compilers(const weft_options *options) {
     Error error;
     WireMessage reply;
-    if (!service_call(options, &(Call){.method = "compilers"}, &reply, &error)) {
+    if (!service_call(options, &(Query){.method = "compilers"}, &reply, &error)) {
         print_line("compilers", "FAILED: ", error.message);
         return;
     }

@@ -1,6 +1,6 @@
 // `weft warm`: compiles files of requests for several targets, on all the daemon's workers.
 #include "client/cli/job.h"
-#include "client/cli/pool.h"
+#include "client/cli/pipeline.h"
 #include "client/code.h"
 #include "client/status.h"
 
@@ -60,7 +60,7 @@ static int report_outcome(const Warming *warming, int number, const Device **fau
     return report_error(place, error);
 }
 
-static int follow(const Warming *warming, Pool *pool, int total) {
+static int follow(const Warming *warming, Pipeline *pipeline, int total) {
     bool shows_progress = isatty(STDERR_FILENO);
     int status = warming->jobs.status, compiled = 0, cached = 0, failed = warming->jobs.bad;
     const Device *faulty = NULL;
@@ -69,7 +69,7 @@ static int follow(const Warming *warming, Pool *pool, int total) {
             fprintf(stderr, "%d of %d", number, total);
             fflush(stderr);
         }
-        pool_await(pool, number);
+        pipeline_await(pipeline, number);
         if (shows_progress)
             fputs("\r\033[K", stderr);
         const Outcome *outcome = &warming->outcomes[number];
@@ -86,12 +86,12 @@ int command_warm(const Arguments *arguments) {
     Warming warming = {.options = arguments->options};
     jobs_read(&arguments->operands, &warming.jobs);
     Error error;
-    Pool *pool = NULL;
+    Pipeline *pipeline = NULL;
     bool ok = choose_devices(&arguments->targets, &warming, &error);
     int total = warming.device_count * warming.jobs.count;
-    ok = ok && pool_start(&warming.options, total, warm_one, &warming, &pool, &error);
-    int status = ok ? follow(&warming, pool, total) : report_error(NULL, &error);
-    pool_finish(pool);
+    ok = ok && pipeline_start(&warming.options, total, warm_one, &warming, &pipeline, &error);
+    int status = ok ? follow(&warming, pipeline, total) : report_error(NULL, &error);
+    pipeline_finish(pipeline);
     free(warming.outcomes);
     free(warming.devices);
     jobs_free(&warming.jobs);

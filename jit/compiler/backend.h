@@ -7,13 +7,14 @@
 typedef struct {
     void *bytes; // from malloc
     size_t size;
-} Code;
+} CodeObject;
 
 // A backend's own state is a struct of `size` bytes that begins with a Compiler, and starts zeroed.
 typedef struct {
     size_t size;
     bool (*open)(Compiler *compiler, Error *error);
-    bool (*compile)(Compiler *compiler, const Target *target, const char *source, Code *code, Error *error);
+    bool (*compile)(Compiler *compiler, const Target *target, const char *source, CodeObject *code,
+                    Error *error);
     void (*close)(Compiler *compiler); // may be NULL; also follows an open() that failed
 } Backend;
 

@@ -85,7 +85,7 @@ const CompilerInfo *compiler_info(const Compiler *compiler) {
 
 bool compiler_compile(Compiler *compiler, const Target *target, const char *source, void **code, size_t *size,
                       Error *error) {
-    Code result;
+    CodeObject result;
     if (!compiler->backend->compile(compiler, target, source, &result, error))
         return false;
     *code = result.bytes;

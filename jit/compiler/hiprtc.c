@@ -77,7 +77,7 @@ typedef struct {
     int (*destroy_action)(ComgrAction action);
 } Hiprtc;
 
-static bool run(const Hiprtc *hip, const char *id, const char *source, Code *code, Error *error) {
+static bool run(const Hiprtc *hip, const char *id, const char *source, CodeObject *code, Error *error) {
     char architecture[96];
     snprintf(architecture, sizeof architecture, "--gpu-architecture=%s", id);
     const char *options[20] = {architecture};
@@ -91,7 +91,7 @@ static bool run(const Hiprtc *hip, const char *id, const char *source, Code *cod
     return rtc_compile(&hip->rtc, source, options, hip->way->empty_header, code, error);
 }
 
-static bool choose_way(Hiprtc *hip, Code *probe, Error *error) {
+static bool choose_way(Hiprtc *hip, CodeObject *probe, Error *error) {
     for (size_t i = 0; i < sizeof WAYS / sizeof *WAYS; i++) {
         hip->way = &WAYS[i];
         if (run(hip, "gfx90a", hip->way->has_header ? PLAIN_PROBE : FAST_PROBE, probe, error))
@@ -124,13 +124,13 @@ static void describe(Hiprtc *hip) {
 }
 
 // The first release that made each version of code object its default.
-static int oldest_runtime(const Code *probe) {
+static int oldest_runtime(const CodeObject *probe) {
     enum { ABI_OF_VERSION_4 = 2, ABI_OF_VERSION_5 = 3 };
     int abi = probe->size > EI_ABIVERSION ? ((const unsigned char *)probe->bytes)[EI_ABIVERSION] : 0;
     return abi <= ABI_OF_VERSION_4 ? 0 : abi == ABI_OF_VERSION_5 ? 6000 : 6004;
 }
 
-static bool identify(Hiprtc *hip, const Code *probe, Error *error) {
+static bool identify(Hiprtc *hip, const CodeObject *probe, Error *error) {
     static const char *const VARIABLES[] = {
         "HIPRTC_COMPILE_OPTIONS_APPEND",   "HIPRTC_LINK_OPTIONS_APPEND", "HIPRTC_USE_RUNTIME_UNBUNDLER",
         "AMD_COMGR_DRIVER_OPTIONS_APPEND", "CCC_OVERRIDE_OPTIONS",       NULL};
@@ -154,7 +154,7 @@ static bool identify(Hiprtc *hip, const Code *probe, Error *error) {
 
 static bool open_hiprtc(Compiler *compiler, Error *error) {
     Hiprtc *hip = (Hiprtc *)compiler;
-    Code probe;
+    CodeObject probe;
     if (!rtc_load(&hip->rtc, &SEARCH, error))
         return false;
     rtc_preload(&hip->rtc, "libamd_comgr.so.[0-9]");
@@ -178,7 +178,7 @@ static bool knows(const Hiprtc *hip, const char *id) {
     return known;
 }
 
-static bool compile_hiprtc(Compiler *compiler, const Target *target, const char *source, Code *code,
+static bool compile_hiprtc(Compiler *compiler, const Target *target, const char *source, CodeObject *code,
                            Error *error) {
     const Hiprtc *hip = (const Hiprtc *)compiler;
     if (knows(hip, target->id))

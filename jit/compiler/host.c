@@ -16,7 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-extern const char HOST_RUNTIME[], HOST_ENTRY[];
+extern const char HOST_RUNTIME_SOURCE[], HOST_ENTRY_SOURCE[];
 
 enum { MOST_FLAGS = 32, MOST_ARGUMENTS = 2 * MOST_FLAGS };
 
@@ -44,7 +44,7 @@ typedef struct {
     char program[PATH_MAX];
     char *flag_text; // WEFT_HOST_FLAGS, cut into `flags`
     const char *flags[MOST_FLAGS + 1];
-    Code runtime;
+    CodeObject runtime;
 } Host;
 
 static bool write_file(int folder, const char *name, const void *bytes, size_t size, const char *more) {
@@ -60,7 +60,7 @@ static bool write_file(int folder, const char *name, const void *bytes, size_t s
 }
 
 // The bytes are followed by a zero.
-static bool read_file(int folder, const char *name, Code *content) {
+static bool read_file(int folder, const char *name, CodeObject *content) {
     struct stat status;
     int fd = openat(folder, name, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
@@ -69,7 +69,7 @@ static bool read_file(int folder, const char *name, Code *content) {
     bool ok = bytes && read(fd, bytes, (size_t)status.st_size) == status.st_size;
     close(fd);
     if (ok)
-        *content = (Code){bytes, (size_t)status.st_size};
+        *content = (CodeObject){bytes, (size_t)status.st_size};
     else
         free(bytes);
     return ok;
@@ -99,9 +99,9 @@ static int spawn(const Host *host, int folder, const char *const *job, pid_t *ch
     return failure;
 }
 
-static bool run_in(const Host *host, int folder, const char *source, Code *code, Error *error) {
+static bool run_in(const Host *host, int folder, const char *source, CodeObject *code, Error *error) {
     bool links = host->runtime.bytes != NULL;
-    if (!write_file(folder, "source.cc", source, strlen(source), links ? HOST_ENTRY : "") ||
+    if (!write_file(folder, "source.cc", source, strlen(source), links ? HOST_ENTRY_SOURCE : "") ||
         (links && !write_file(folder, "runtime.o", host->runtime.bytes, host->runtime.size, "")))
         return fail(error, ERROR_IO, NULL, "cannot write the compiler's input: %s", strerror(errno));
 
@@ -118,14 +118,14 @@ static bool run_in(const Host *host, int folder, const char *source, Code *code,
     if (status == 0 && read_file(folder, "output", code))
         return true;
 
-    Code log = {0};
+    CodeObject log = {0};
     compiler_rejected(host->program, read_file(folder, "log", &log) ? log.bytes : "", error);
     free(log.bytes);
     return false;
 }
 
 // Makes the runtime's object if there is none yet, and otherwise a kernel's library.
-static bool run(const Host *host, const char *source, Code *code, Error *error) {
+static bool run(const Host *host, const char *source, CodeObject *code, Error *error) {
     char path[PATH_MAX];
     const char *parent = compiler_setting("TMPDIR");
     snprintf(path, sizeof path, "%s/weft-host-XXXXXX", parent ? parent : "/tmp");
@@ -193,16 +193,16 @@ static bool read_flags(Host *host, Error *error) {
 static bool open_host(Compiler *compiler, Error *error) {
     Host *host = (Host *)compiler;
     Identity identity;
-    Code driver = {0};
+    CodeObject driver = {0};
     if (!find_compiler(host, error) || !read_flags(host, error) || !identity_begin(&identity, error) ||
-        !run(host, HOST_RUNTIME, &host->runtime, error))
+        !run(host, HOST_RUNTIME_SOURCE, &host->runtime, error))
         return false;
     if (read_file(AT_FDCWD, host->program, &driver))
         identity_add(&identity, "driver", driver.bytes, driver.size);
     free(driver.bytes);
     // The runtime's object is the probe: it holds the compiler's version and the kind of CPU.
     identity_add(&identity, "runtime", host->runtime.bytes, host->runtime.size);
-    identity_add(&identity, "entry", HOST_ENTRY, strlen(HOST_ENTRY));
+    identity_add(&identity, "entry", HOST_ENTRY_SOURCE, strlen(HOST_ENTRY_SOURCE));
     identity_add_options(&identity, OPTIONS);
     identity_add_options(&identity, host->flags);
     identity_add_options(&identity, TO_LIBRARY);
@@ -213,7 +213,7 @@ static bool open_host(Compiler *compiler, Error *error) {
     return true;
 }
 
-static bool compile_host(Compiler *compiler, const Target *target, const char *source, Code *code,
+static bool compile_host(Compiler *compiler, const Target *target, const char *source, CodeObject *code,
                          Error *error) {
     (void)target;
     return run((const Host *)compiler, source, code, error);

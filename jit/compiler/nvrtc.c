@@ -41,7 +41,7 @@ typedef struct {
     const char *options[OPTION_COUNT + 2];
 } Nvrtc;
 
-static bool run(Nvrtc *nv, const char *processor, const char *source, Code *code, Error *error) {
+static bool run(Nvrtc *nv, const char *processor, const char *source, CodeObject *code, Error *error) {
     snprintf(nv->architecture, sizeof nv->architecture, "--gpu-architecture=%s", processor);
     return rtc_compile(&nv->rtc, source, nv->options, NULL, code, error);
 }
@@ -66,7 +66,7 @@ static bool open_nvrtc(Compiler *compiler, Error *error) {
         if (1000 * major + minor >= OPTIONS[i].since)
             nv->options[count++] = OPTIONS[i].option;
 
-    Code probe;
+    CodeObject probe;
     Identity identity;
     if (!identity_begin(&identity, error) || !run(nv, "sm_80", PROBE, &probe, error))
         return false;
@@ -80,7 +80,7 @@ static bool open_nvrtc(Compiler *compiler, Error *error) {
     return true;
 }
 
-static bool compile_nvrtc(Compiler *compiler, const Target *target, const char *source, Code *code,
+static bool compile_nvrtc(Compiler *compiler, const Target *target, const char *source, CodeObject *code,
                           Error *error) {
     if (run((Nvrtc *)compiler, target->processor, source, code, error))
         return true;

@@ -98,7 +98,7 @@ static bool explain(const Rtc *rtc, void *program, Error *error) {
     return false;
 }
 
-static bool take_code(const Rtc *rtc, void *program, Code *code, Error *error) {
+static bool take_code(const Rtc *rtc, void *program, CodeObject *code, Error *error) {
     if (rtc->code_size(program, &code->size) != 0 || code->size == 0)
         return explain(rtc, program, error);
     code->bytes = malloc(code->size);
@@ -111,7 +111,7 @@ static bool take_code(const Rtc *rtc, void *program, Code *code, Error *error) {
 }
 
 bool rtc_compile(const Rtc *rtc, const char *source, const char *const *options, const char *empty_header,
-                 Code *code, Error *error) {
+                 CodeObject *code, Error *error) {
     const char *blank = "\n";
     void *program = NULL;
     int count = 0;

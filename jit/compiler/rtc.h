@@ -40,6 +40,6 @@ bool rtc_symbol(void *library, const char *name, void *function);
 
 // `options` ends with NULL. `empty_header`, unless NULL, names a header that is supplied as empty.
 bool rtc_compile(const Rtc *rtc, const char *source, const char *const *options, const char *empty_header,
-                 Code *code, Error *error);
+                 CodeObject *code, Error *error);
 
 #endif

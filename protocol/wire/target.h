@@ -5,6 +5,7 @@
 #include "protocol/base/error.h"
 
 typedef enum { VENDOR_HOST, VENDOR_AMD, VENDOR_NVIDIA } Vendor;
+enum { VENDOR_COUNT = VENDOR_NVIDIA + 1 };
 
 // Both names hold only [a-z0-9_:+-], so they are safe in an option or a log.
 typedef struct {

@@ -1,5 +1,5 @@
 // Any bytes from the socket: as the line of a call, which the daemon takes apart, and as a client's replies.
-#include "daemon/envelope.h"
+#include "daemon/server/envelope.h"
 #include "protocol/launch/launch.h"
 #include "tests/fuzz/fuzz.h"
 

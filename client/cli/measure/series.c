@@ -1,6 +1,6 @@
 #include "client/cli/measure/series.h"
 
-#include "client/cli/pool.h"
+#include "client/cli/pipeline.h"
 #include "client/status.h"
 
 #include <stdlib.h>
@@ -48,7 +48,7 @@ static void fetch_candidate(void *context, int number) {
         candidate->error.code = ERROR_NONE;
 }
 
-static bool start_compiling(Series *series, Pool **pool, Error *error) {
+static bool start_compiling(Series *series, Pipeline **pipeline, Error *error) {
     const Arguments *arguments = series->arguments;
     int job_count = series->jobs->count, total = job_count * series->width;
     for (int i = 0; i < total; i++) {
@@ -56,12 +56,12 @@ static bool start_compiling(Series *series, Pool **pool, Error *error) {
         series->candidates[i].plan = i % series->width ? arguments->options.plan : "plain";
     }
     if (arguments->plans) {
-        if (!pool_start(&arguments->options, job_count, list_plans, series, pool, error))
+        if (!pipeline_start(&arguments->options, job_count, list_plans, series, pipeline, error))
             return false;
-        pool_await(*pool, job_count - 1);
-        pool_finish(*pool);
+        pipeline_await(*pipeline, job_count - 1);
+        pipeline_finish(*pipeline);
     }
-    return pool_start(&arguments->options, total, fetch_candidate, series, pool, error);
+    return pipeline_start(&arguments->options, total, fetch_candidate, series, pipeline, error);
 }
 
 static bool judge_job(Rig *rig, Candidate *candidates, int width, Judge *judge, void *context, Error *error) {
@@ -81,16 +81,16 @@ static bool judge_job(Rig *rig, Candidate *candidates, int width, Judge *judge, 
 }
 
 // A kernel that faults leaves its context useless, so the jobs after it get a new one.
-static int judge_jobs(Series *series, Pool *pool, Judge *judge, void *context) {
+static int judge_jobs(Series *series, Pipeline *pipeline, Judge *judge, void *context) {
     Error error;
     Rig rig;
     int status = EXIT_SUCCESS;
     if (!rig_open(series->device, series->arguments, &rig, &error))
         return report_error(NULL, &error);
     // Timing is steadier with no compiler running, but many plans take too long to wait for.
-    pool_await(pool, series->arguments->plans ? -1 : series->jobs->count * series->width - 1);
+    pipeline_await(pipeline, series->arguments->plans ? -1 : series->jobs->count * series->width - 1);
     for (int i = 0; i < series->jobs->count; i++) {
-        pool_await(pool, (i + 1) * series->width - 1);
+        pipeline_await(pipeline, (i + 1) * series->width - 1);
         if (!judge_job(&rig, &series->candidates[i * series->width], series->width, judge, context, &error))
             status = report_worse(status, report_error(series->jobs->items[i].place, &error));
         fflush(stdout);
@@ -111,11 +111,11 @@ int series_run(const Arguments *arguments, const Device *device, const Jobs *job
     series.candidates = calloc((size_t)total + 1, sizeof(Candidate));
     series.plans = calloc((size_t)jobs->count + 1, sizeof(WireMessage));
     Error error;
-    Pool *pool = NULL;
-    bool ok = series.candidates && series.plans ? start_compiling(&series, &pool, &error)
+    Pipeline *pipeline = NULL;
+    bool ok = series.candidates && series.plans ? start_compiling(&series, &pipeline, &error)
                                                 : status_no_memory(&error);
-    int status = ok ? judge_jobs(&series, pool, judge, context) : report_error(NULL, &error);
-    pool_finish(pool);
+    int status = ok ? judge_jobs(&series, pipeline, judge, context) : report_error(NULL, &error);
+    pipeline_finish(pipeline);
     for (int i = 0; series.candidates && i < total; i++)
         code_free(series.candidates[i].code);
     for (int i = 0; series.plans && i < jobs->count; i++)

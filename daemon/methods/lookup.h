@@ -1,0 +1,17 @@
+// Which stored entry may answer a call. Request, target, plan and generator must match, and the client's
+// runtime must be able to load it. A daemon with a compiler serves that compiler's entries and imported ones;
+// a daemon with none serves any.
+#ifndef WEFT_DAEMON_METHODS_LOOKUP_H
+#define WEFT_DAEMON_METHODS_LOOKUP_H
+
+#include "daemon/server/call.h"
+
+// The fields of the key that the call asks for. Its compiler is "" if there is none.
+Record lookup_wanted(Call *call);
+
+bool lookup_entry(Call *call, const Record *wanted, Entry *entry);
+
+// After a miss: a sentence on what is missing, and on what the cache has instead.
+void lookup_explain_miss(const Call *call, const Record *wanted, char *text, size_t size);
+
+#endif

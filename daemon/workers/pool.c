@@ -1,0 +1,350 @@
+#include "daemon/workers/pool.h"
+
+#include "daemon/workers/worker.h"
+#include "protocol/base/json_text.h"
+#include "protocol/wire/paths.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/queue.h>
+#include <sys/statvfs.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    IDLE_MS = 300000,
+    MOST_GROWTH = 256 << 20, // of a worker's memory since it last loaded a compiler
+    LEAST_DISK_ROOM = 16 << 20,
+    READ_SIZE = 64 << 10,
+};
+
+struct Worker {
+    TAILQ_ENTRY(Worker) link;
+    Pool *pool;
+    char *folder;
+    uv_process_t process;
+    uv_pipe_t pipe;
+    uv_timer_t timer;
+    int open_handles;
+    bool reserved, retired, exited, outdated, hung;
+    unsigned vendors; // a bit for each whose compiler it may have loaded
+    size_t baseline;  // of its memory; 0 until its next reply
+    uint64_t idle_since;
+    char death[48];
+    Bytes in;
+    json_t *header; // of the reply that is coming in
+    WorkerDone *done;
+    void *context;
+};
+
+struct Pool {
+    uv_loop_t *loop;
+    const Options *options;
+    char *folder;                 // holds the workers' own
+    char **environment;           // without the secrets
+    TAILQ_HEAD(, Worker) workers; // the most recently released first
+    size_t running, reserved;     // `running` does not count the retired
+    void (*vacancy)(void *context);
+    void *context;
+};
+
+Pool *pool_new(uv_loop_t *loop, const Options *options, void (*vacancy)(void *context), void *context) {
+    Pool *pool = NEW(Pool);
+    *pool = (Pool){.loop = loop, .options = options, .vacancy = vacancy, .context = context};
+    TAILQ_INIT(&pool->workers);
+    // Beside the socket, under its lock: so whatever a dead daemon left there can go.
+    pool->folder = must(asprintf(&pool->folder, "%s.work", options->socket) < 0 ? NULL : pool->folder);
+    worker_remove_folder(pool->folder);
+    size_t count = 0, kept = 0;
+    while (environ[count])
+        count++;
+    pool->environment = must(calloc(count + 1, sizeof *environ));
+    for (size_t i = 0; i < count; i++)
+        if (!options_is_secret(environ[i]))
+            pool->environment[kept++] = environ[i];
+    return pool;
+}
+
+static bool is_short_of_room(const char *folder) {
+    struct statvfs disk;
+    return statvfs(folder, &disk) != 0 || disk.f_bavail * disk.f_frsize < LEAST_DISK_ROOM;
+}
+
+static char *make_folder_in(const char *parent) {
+    char *path;
+    path = must(asprintf(&path, "%s/" WORKER_FOLDER "XXXXXX", parent) < 0 ? NULL : path);
+    if (mkdtemp(path))
+        return path;
+    free(path);
+    return NULL;
+}
+
+// The compilers write files, so on a full disk they work in memory.
+static char *make_folder(const Pool *pool, Error *error) {
+    bool usable = paths_private_folder(pool->folder, error);
+    char *path = !usable || is_short_of_room(pool->folder) ? make_folder_in("/dev/shm") : NULL;
+    if (!path && usable && !(path = make_folder_in(pool->folder)))
+        fail(error, ERROR_IO, NULL, "cannot make a folder in %s: %s", pool->folder, strerror(errno));
+    return path;
+}
+
+static void unreserve(Worker *worker) {
+    worker->pool->reserved -= worker->reserved;
+    worker->reserved = false;
+}
+
+// The rest follows in on_worker_exit().
+static void retire(Worker *worker) {
+    if (worker->retired)
+        return;
+    worker->retired = true;
+    worker->pool->running--;
+    if (worker->process.pid > 0)
+        kill(-worker->process.pid, SIGKILL);
+}
+
+static void on_handle_closed(uv_handle_t *handle) {
+    Worker *worker = handle->data;
+    if (--worker->open_handles)
+        return;
+    bytes_free(&worker->in);
+    json_decref(worker->header);
+    free(worker->folder);
+    free(worker);
+}
+
+static void discard(Worker *worker) {
+    unreserve(worker);
+    TAILQ_REMOVE(&worker->pool->workers, worker, link);
+    worker_remove_folder(worker->folder);
+    uv_close((uv_handle_t *)&worker->process, on_handle_closed);
+    uv_close((uv_handle_t *)&worker->pipe, on_handle_closed);
+    uv_close((uv_handle_t *)&worker->timer, on_handle_closed);
+}
+
+static void finish(Worker *worker, const WorkerResult *result) {
+    Pool *pool = worker->pool;
+    WorkerDone *done = worker->done;
+    worker->done = NULL;
+    uv_timer_stop(&worker->timer);
+    pool_release(worker);
+    done(worker->context, result);
+    pool->vacancy(pool->context);
+}
+
+static void report_death(uv_timer_t *timer) {
+    Worker *worker = timer->data;
+    WorkerResult result = {.worth_retrying = !worker->hung};
+    if (worker->hung)
+        fail(&result.error, ERROR_TIMEOUT, NULL,
+             "the worker did not finish within %g s and was killed (see --compile-timeout)",
+             (double)worker->pool->options->compile_timeout_ms / 1000);
+    else
+        fail(&result.error, ERROR_COMPILE_FAILED, NULL, "the worker died (%s)", worker->death);
+    log_warning("worker %d: %s", worker->process.pid, result.error.message);
+    finish(worker, &result);
+}
+
+static void on_worker_exit(uv_process_t *process, int64_t status, int signal) {
+    Worker *worker = process->data;
+    if (signal)
+        snprintf(worker->death, sizeof worker->death, "%s", strsignal(signal));
+    else
+        snprintf(worker->death, sizeof worker->death, "exit status %d", (int)status);
+    retire(worker); // for its children
+    worker->exited = true;
+    if (worker->done)
+        report_death(&worker->timer);
+    else if (!worker->reserved)
+        discard(worker);
+}
+
+// It is reported at once, since a process that is stuck in the kernel may take long to die.
+static void on_hang(uv_timer_t *timer) {
+    Worker *worker = timer->data;
+    worker->hung = true;
+    retire(worker);
+    report_death(timer);
+}
+
+static void take_reply(Worker *worker, size_t data_size) {
+    Bytes data = worker->in;
+    WireMessage reply = {worker->header, data.data, data_size};
+    worker->in = (Bytes){0};
+    worker->header = NULL;
+    size_t resident = (size_t)json_integer_value(json_object_get(reply.json, "resident"));
+    worker->baseline = worker->baseline ? worker->baseline : resident;
+    WorkerResult result = {.reply = &reply};
+    // Whatever it says, a failure may come of a folder that has filled up or been cleaned away.
+    result.worth_retrying =
+        !json_is_true(json_object_get(reply.json, "ok")) && is_short_of_room(worker->folder);
+    if (result.worth_retrying || resident > worker->baseline + MOST_GROWTH)
+        retire(worker);
+    finish(worker, &result);
+    json_decref(reply.json);
+    bytes_free(&data);
+}
+
+static void lend_buffer(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer) {
+    (void)handle, (void)suggested;
+    static char space[READ_SIZE];
+    *buffer = uv_buf_init(space, sizeof space);
+}
+
+static void on_read(uv_stream_t *pipe, ssize_t size, const uv_buf_t *buffer) {
+    Worker *worker = pipe->data;
+    if (size < 0 || (size > 0 && !worker->done)) {
+        uv_read_stop(pipe);
+        retire(worker);
+        return;
+    }
+    bytes_append(&worker->in, buffer->base, (size_t)size);
+    const char *end = worker->header ? NULL : memchr(worker->in.data, '\n', worker->in.size);
+    Error error;
+    if (end) {
+        json_text_load(worker->in.data, (size_t)(end - worker->in.data), ERROR_INTERNAL, &worker->header,
+                       NULL, &error);
+        bytes_drop_front(&worker->in, (size_t)(end - worker->in.data) + 1);
+    }
+    size_t data_size = 0;
+    if ((end && !worker->header) || !wire_data_size(worker->header, WIRE_MAX_REPLY, &data_size, &error))
+        retire(worker);
+    else if (worker->header && worker->in.size >= data_size)
+        take_reply(worker, data_size);
+}
+
+// /proc/self/exe is this very program even after an upgrade has replaced its file, so a worker's generator is
+// always the daemon's.
+static int spawn(Worker *worker) {
+    char *arguments[] = {"weftd", WORKER_FLAG, worker->folder, NULL};
+    uv_stdio_container_t channels[WORKER_FD + 1] = {
+        [STDERR_FILENO] = {.flags = UV_INHERIT_FD, .data.fd = STDERR_FILENO},
+        [WORKER_FD] = {.flags = UV_CREATE_PIPE | UV_READABLE_PIPE | UV_WRITABLE_PIPE,
+                       .data.stream = (uv_stream_t *)&worker->pipe},
+    };
+    uv_process_options_t options = {.file = "/proc/self/exe",
+                                    .args = arguments,
+                                    .env = worker->pool->environment,
+                                    .flags = UV_PROCESS_DETACHED,
+                                    .stdio = channels,
+                                    .stdio_count = WORKER_FD + 1,
+                                    .exit_cb = on_worker_exit};
+    int status = uv_spawn(worker->pool->loop, &worker->process, &options);
+    return status ? status : uv_read_start((uv_stream_t *)&worker->pipe, lend_buffer, on_read);
+}
+
+static Worker *start_worker(Pool *pool, Error *error) {
+    char *folder = make_folder(pool, error);
+    if (!folder)
+        return NULL;
+    Worker *worker = NEW(Worker);
+    *worker = (Worker){.pool = pool, .folder = folder, .open_handles = 3};
+    uv_pipe_init(pool->loop, &worker->pipe, false);
+    uv_timer_init(pool->loop, &worker->timer);
+    worker->process.data = worker->pipe.data = worker->timer.data = worker;
+    TAILQ_INSERT_TAIL(&pool->workers, worker, link);
+    int status = spawn(worker);
+    if (status) {
+        fail(error, ERROR_IO, NULL, "cannot start a worker: %s", uv_strerror(status));
+        discard(worker);
+        return NULL;
+    }
+    pool->running++;
+    log_at(LOG_DEBUG, "started worker %d", worker->process.pid);
+    return worker;
+}
+
+bool pool_has_room(const Pool *pool) {
+    return pool->reserved < pool->options->workers;
+}
+
+Worker *pool_reserve(Pool *pool, Vendor vendor, Error *error) {
+    unsigned bit = 1U << vendor;
+    Worker *best = NULL;
+    for (Worker *worker = TAILQ_FIRST(&pool->workers); worker; worker = TAILQ_NEXT(worker, link))
+        if (!worker->reserved && !worker->retired &&
+            (!best || (worker->vendors & bit) > (best->vendors & bit)))
+            best = worker;
+    if (!best && !(best = start_worker(pool, error)))
+        return NULL;
+    if (!(best->vendors & bit))
+        best->baseline = 0;
+    best->vendors |= bit;
+    best->reserved = true;
+    pool->reserved++;
+    return best;
+}
+
+void pool_release(Worker *worker) {
+    Pool *pool = worker->pool;
+    unreserve(worker);
+    worker->idle_since = uv_now(pool->loop);
+    TAILQ_REMOVE(&pool->workers, worker, link);
+    TAILQ_INSERT_HEAD(&pool->workers, worker, link);
+    if (worker->outdated || pool->running > pool->options->workers)
+        retire(worker);
+    if (worker->exited)
+        discard(worker);
+}
+
+typedef struct {
+    uv_write_t request;
+    Bytes bytes;
+} Write;
+
+static void on_written(uv_write_t *request, int status) {
+    (void)status; // a worker that cannot be written to is dying, and that is reported
+    Write *write = (Write *)request;
+    bytes_free(&write->bytes);
+    free(write);
+}
+
+void pool_run(Worker *worker, const json_t *order, const char *data, WorkerDone *done, void *context) {
+    worker->done = done;
+    worker->context = context;
+    if (worker->exited) { // while it was reserved
+        uv_timer_start(&worker->timer, report_death, 0, 0);
+        return;
+    }
+    uv_timer_start(&worker->timer, on_hang, worker->pool->options->compile_timeout_ms, 0);
+    Write *write = NEW(Write);
+    char *line = must(json_dumps(order, JSON_COMPACT));
+    bytes_append_text(&write->bytes, line);
+    bytes_append_text(&write->bytes, "\n");
+    bytes_append_text(&write->bytes, data);
+    free(line);
+    uv_buf_t buffer = uv_buf_init(write->bytes.data, (unsigned)write->bytes.size);
+    if (uv_write(&write->request, (uv_stream_t *)&worker->pipe, &buffer, 1, on_written) != 0)
+        on_written(&write->request, 0);
+}
+
+void pool_renew(Pool *pool) {
+    for (Worker *worker = TAILQ_FIRST(&pool->workers); worker; worker = TAILQ_NEXT(worker, link)) {
+        worker->outdated = true;
+        if (!worker->reserved)
+            retire(worker);
+    }
+}
+
+void pool_count(const Pool *pool, size_t *running, size_t *busy) {
+    *running = pool->running;
+    *busy = pool->reserved;
+}
+
+void pool_tend(Pool *pool) {
+    for (Worker *worker = TAILQ_FIRST(&pool->workers); worker; worker = TAILQ_NEXT(worker, link))
+        if (worker != TAILQ_FIRST(&pool->workers) && !worker->reserved &&
+            uv_now(pool->loop) - worker->idle_since > IDLE_MS)
+            retire(worker);
+}
+
+void pool_close(Pool *pool) {
+    for (Worker *worker = TAILQ_FIRST(&pool->workers); worker; worker = TAILQ_NEXT(worker, link))
+        retire(worker);
+    for (Worker *worker = TAILQ_FIRST(&pool->workers); worker; worker = TAILQ_NEXT(worker, link)) {
+        if (!worker->exited && !worker->hung)
+            waitpid(worker->process.pid, NULL, 0);
+        worker_remove_folder(worker->folder);
+    }
+    worker_remove_folder(pool->folder);
+}
