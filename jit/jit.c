@@ -23,6 +23,10 @@ typedef struct {
 
 // Many moves over many variables may need more scalars than a launch can carry. The plain plan needs fewest.
 static KernelPlan plan_that_fits(const Call *call, JitKernel *kernel) {
+    for (int i = 0; i < call->request->buffer_count; i++)
+        if (call->request->buffers[i].dtype >= DTYPE_INT4)
+            arena_fail(call->arena, ERROR_INVALID_REQUEST, NULL, "no kernel can be made for %s yet",
+                       DTYPES[call->request->buffers[i].dtype].name);
     KernelPlan plan = plan_request(call->arena, call->request, call->options);
     *kernel = emit_kernel(&plan);
     if (launch_argument_bytes(&kernel->launch) > MAX_ARGUMENT_BYTES && !call->options->plan) {

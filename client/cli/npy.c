@@ -148,16 +148,13 @@ bool npy_parse(const void *bytes, size_t size, Npy *npy, Error *error) {
 }
 
 static bool numpy_lacks(Dtype dtype) {
-    return dtype == DTYPE_BF16 || (DTYPES[dtype].kind == KIND_FLOAT && DTYPES[dtype].size == 1);
+    return !DTYPES[dtype].numpy_kind;
 }
 
 static char kind_of(Dtype dtype) {
-    static const char LETTERS[] = {[KIND_FLOAT] = 'f',
-                                   [KIND_SIGNED] = 'i',
-                                   [KIND_UNSIGNED] = 'u',
-                                   [KIND_BOOL] = 'b',
-                                   [KIND_COMPLEX] = 'c'};
-    return LETTERS[numpy_lacks(dtype) ? KIND_UNSIGNED : DTYPES[dtype].kind];
+    if (numpy_lacks(dtype))
+        return 'u';
+    return DTYPES[dtype].numpy_kind;
 }
 
 bool npy_holds(const Npy *npy, Dtype dtype, Error *error) {

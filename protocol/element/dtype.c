@@ -4,27 +4,18 @@
 
 #include <string.h>
 
-const DtypeInfo DTYPES[DTYPE_COUNT] = {
-    [DTYPE_F64] = {"f64", KIND_FLOAT, 64, 8, 8},
-    [DTYPE_F32] = {"f32", KIND_FLOAT, 32, 4, 4},
-    [DTYPE_F16] = {"f16", KIND_FLOAT, 16, 2, 2},
-    [DTYPE_BF16] = {"bf16", KIND_FLOAT, 16, 2, 2},
-    [DTYPE_F8E4M3] = {"f8e4m3", KIND_FLOAT, 8, 1, 1},
-    [DTYPE_F8E5M2] = {"f8e5m2", KIND_FLOAT, 8, 1, 1},
-    [DTYPE_F8E4M3FNUZ] = {"f8e4m3fnuz", KIND_FLOAT, 8, 1, 1},
-    [DTYPE_F8E5M2FNUZ] = {"f8e5m2fnuz", KIND_FLOAT, 8, 1, 1},
-    [DTYPE_I8] = {"i8", KIND_SIGNED, 8, 1, 1},
-    [DTYPE_I16] = {"i16", KIND_SIGNED, 16, 2, 2},
-    [DTYPE_I32] = {"i32", KIND_SIGNED, 32, 4, 4},
-    [DTYPE_I64] = {"i64", KIND_SIGNED, 64, 8, 8},
-    [DTYPE_U8] = {"u8", KIND_UNSIGNED, 8, 1, 1},
-    [DTYPE_U16] = {"u16", KIND_UNSIGNED, 16, 2, 2},
-    [DTYPE_U32] = {"u32", KIND_UNSIGNED, 32, 4, 4},
-    [DTYPE_U64] = {"u64", KIND_UNSIGNED, 64, 8, 8},
-    [DTYPE_BOOL] = {"bool", KIND_BOOL, 8, 1, 1},
-    [DTYPE_C64] = {"c64", KIND_COMPLEX, 64, 8, 4},
-    [DTYPE_C128] = {"c128", KIND_COMPLEX, 128, 16, 8},
-};
+#define NOT_NARROW \
+    { 0 }
+#define IEEE(mantissa_bits, bias, largest, nan) \
+    { mantissa_bits, bias, largest, nan, true }
+#define FINITE(mantissa_bits, bias, largest, nan) \
+    { mantissa_bits, bias, largest, nan, false }
+#define BYTES(bits) (((bits) + 7) / 8)
+#define ALIGNMENT(kind, bits) ((kind) == KIND_COMPLEX ? BYTES(bits) / 2 : BYTES(bits))
+#define TRAITS(id, name, kind, bits, numpy_kind, atomics, narrow) \
+    {name, kind, bits, BYTES(bits), ALIGNMENT(kind, bits), numpy_kind, atomics, narrow},
+
+const DtypeInfo DTYPES[DTYPE_COUNT] = {DTYPE_ROWS(TRAITS)};
 
 static const struct {
     const char *name;
@@ -43,6 +34,8 @@ static const struct {
     {"float8_e5m2", DTYPE_F8E5M2, false},
     {"float8_e4m3fnuz", DTYPE_F8E4M3FNUZ, false},
     {"float8_e5m2fnuz", DTYPE_F8E5M2FNUZ, false},
+    {"float8_e8m0fnu", DTYPE_F8E8M0, false},
+    {"float4_e2m1fn", DTYPE_F4E2M1, false},
     {"int8", DTYPE_I8, false},
     {"int16", DTYPE_I16, false},
     {"short", DTYPE_I16, false},
@@ -68,7 +61,21 @@ static bool skip_prefix(const char **text, const char *prefix) {
     return found;
 }
 
+// Names whose number is bits to some, and bytes to NumPy.
+static const struct {
+    const char *name;
+    Dtype as_bits, as_bytes;
+} AMBIGUOUS[] = {
+    {"i4", DTYPE_INT4, DTYPE_I32},  {"u4", DTYPE_UINT4, DTYPE_U32}, {"i2", DTYPE_INT2, DTYPE_I16},
+    {"u2", DTYPE_UINT2, DTYPE_U16}, {"u1", DTYPE_BIT, DTYPE_U8},    {"f4", DTYPE_F4E2M1, DTYPE_F32},
+};
+
 static bool unknown_type(const char *name, const char *bare, Error *error) {
+    for (size_t i = 0; i < sizeof AMBIGUOUS / sizeof *AMBIGUOUS; i++)
+        if (strcmp(bare, AMBIGUOUS[i].name) == 0)
+            return fail(error, ERROR_INVALID_REQUEST, NULL,
+                        "\"%s\" is ambiguous, since NumPy counts bytes by it; choose %s or %s", bare,
+                        DTYPES[AMBIGUOUS[i].as_bits].name, DTYPES[AMBIGUOUS[i].as_bytes].name);
     if (strcmp(bare, "fp8") == 0 || strcmp(bare, "f8") == 0 || strcmp(bare, "float8") == 0)
         return fail(error, ERROR_INVALID_REQUEST, NULL,
                     "\"%s\" is ambiguous; choose f8e4m3, f8e5m2, f8e4m3fnuz or f8e5m2fnuz", bare);

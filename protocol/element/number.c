@@ -5,22 +5,8 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "elements are the low bytes of a word");
 
-// The floats that are narrower than f32. Codes are magnitudes, without the sign bit.
-typedef struct {
-    int mantissa_bits, bias;
-    uint32_t largest;  // the largest finite code
-    uint32_t nan;      // 0x80 in the types that have no negative zero
-    bool has_infinity; // at largest + 1
-} SmallFloat;
-
-static const SmallFloat SMALL_FLOATS[DTYPE_COUNT] = {
-    [DTYPE_F16] = {10, 15, 0x7BFF, 0x7E00, true},   [DTYPE_BF16] = {7, 127, 0x7F7F, 0x7FC0, true},
-    [DTYPE_F8E4M3] = {3, 7, 0x7E, 0x7F, false},     [DTYPE_F8E5M2] = {2, 15, 0x7B, 0x7E, true},
-    [DTYPE_F8E4M3FNUZ] = {3, 8, 0x7F, 0x80, false}, [DTYPE_F8E5M2FNUZ] = {2, 16, 0x7F, 0x80, false},
-};
-
 static uint64_t all_bits(Dtype dtype) {
-    return DTYPES[dtype].size >= 8 ? UINT64_MAX : (UINT64_C(1) << 8 * DTYPES[dtype].size) - 1;
+    return DTYPES[dtype].bits >= 64 ? UINT64_MAX : (UINT64_C(1) << DTYPES[dtype].bits) - 1;
 }
 
 static uint64_t sign_bit(Dtype dtype) {
@@ -37,10 +23,21 @@ static uint32_t float_bits(float number) {
     return bits;
 }
 
-static uint64_t encode_small(float number, Dtype dtype) {
-    const SmallFloat *format = &SMALL_FLOATS[dtype];
+// The nearest power of two, with ties upward.
+static uint64_t encode_exponent(float number, const NarrowFloat *format) {
+    int exponent;
+    double least = ldexp(1, -format->bias), most = ldexp(1, (int)format->largest - format->bias);
+    double fraction = frexp(fmin(fmax(fabsf(number), least), most), &exponent);
+    int code = exponent - 1 + format->bias + (fraction >= 0.75);
+    return (uint64_t)code;
+}
+
+static uint64_t encode_narrow(float number, Dtype dtype) {
+    const NarrowFloat *format = &DTYPES[dtype].narrow;
     if (isnan(number))
         return format->nan;
+    if (format->mantissa_bits == 0)
+        return encode_exponent(number, format);
     uint32_t magnitude = float_bits(number) & 0x7FFFFFFF, field = magnitude >> 23;
     uint32_t significand = (magnitude & 0x7FFFFF) | (field ? 1U << 23 : 0);
     int exponent = (int)(field ? field : 1) - 127 + format->bias;
@@ -58,10 +55,12 @@ static uint64_t encode_small(float number, Dtype dtype) {
     return code | (negative ? sign_bit(dtype) : 0);
 }
 
-static double decode_small(uint64_t bits, Dtype dtype) {
-    const SmallFloat *format = &SMALL_FLOATS[dtype];
+static double decode_narrow(uint64_t bits, Dtype dtype) {
+    const NarrowFloat *format = &DTYPES[dtype].narrow;
     uint32_t code = (uint32_t)(bits & (sign_bit(dtype) - 1)), one = 1U << format->mantissa_bits;
-    if (bits == format->nan || code > format->largest + format->has_infinity)
+    if (format->mantissa_bits == 0)
+        return bits == format->nan ? NAN : ldexp(1, (int)bits - format->bias);
+    if ((bits == format->nan && bits != format->largest) || code > format->largest + format->has_infinity)
         return NAN;
     int field = (int)(code >> format->mantissa_bits);
     double magnitude = code > format->largest
@@ -91,13 +90,17 @@ static uint64_t saturate(double number, Dtype dtype) {
 }
 
 uint64_t number_encode_float(double number, Dtype dtype) {
-    uint64_t bits;
-    switch (real_part(dtype)) {
-    case DTYPE_F64: memcpy(&bits, &number, sizeof bits); return bits;
-    case DTYPE_F32: return float_bits((float)number);
-    case DTYPE_BOOL: return number != 0;
-    default: return dtype_is_integer(dtype) ? saturate(number, dtype) : encode_small((float)number, dtype);
+    dtype = real_part(dtype);
+    if (dtype == DTYPE_F64) {
+        uint64_t bits;
+        memcpy(&bits, &number, sizeof bits);
+        return bits;
     }
+    if (dtype == DTYPE_F32)
+        return float_bits((float)number);
+    if (DTYPES[dtype].kind == KIND_BOOL)
+        return number != 0;
+    return dtype_is_integer(dtype) ? saturate(number, dtype) : encode_narrow((float)number, dtype);
 }
 
 // An integer goes straight to f32: by way of f64 it would be rounded twice.
@@ -115,7 +118,7 @@ uint64_t number_encode_int(int64_t number, Dtype dtype) {
 
 // An integer or a bool, extended to 64 bits.
 static uint64_t widen(uint64_t bits, Dtype dtype) {
-    if (dtype == DTYPE_BOOL)
+    if (DTYPES[dtype].kind == KIND_BOOL)
         return bits != 0;
     return DTYPES[dtype].kind == KIND_SIGNED ? (bits ^ sign_bit(dtype)) - sign_bit(dtype) : bits;
 }
@@ -134,7 +137,7 @@ double number_decode(uint64_t bits, Dtype dtype) {
         return number;
     }
     if (DTYPES[dtype].kind == KIND_FLOAT)
-        return decode_small(bits, dtype);
+        return decode_narrow(bits, dtype);
     return dtype == DTYPE_U64 ? (double)bits : (double)(int64_t)widen(bits, dtype);
 }
 
@@ -159,4 +162,26 @@ uint64_t number_cast(uint64_t bits, Dtype from, Dtype to, bool nearest) {
         return encode_integer(widen(bits, from), DTYPES[from].kind == KIND_SIGNED, to);
     double number = number_decode(bits, from);
     return number_encode_float(nearest && dtype_is_integer(to) ? rint(number) : number, to);
+}
+
+Bits element_get(const void *buffer, int64_t index, Dtype dtype) {
+    const unsigned char *bytes = buffer;
+    int width = DTYPES[dtype].bits;
+    if (dtype_is_packed(dtype))
+        return bytes[index / (8 / width)] >> index % (8 / width) * width & all_bits(dtype);
+    Bits bits = 0;
+    memcpy(&bits, bytes + index * DTYPES[dtype].size, (size_t)DTYPES[dtype].size);
+    return bits;
+}
+
+void element_put(void *buffer, int64_t index, Dtype dtype, Bits bits) {
+    unsigned char *bytes = buffer;
+    int width = DTYPES[dtype].bits;
+    if (!dtype_is_packed(dtype)) {
+        memcpy(bytes + index * DTYPES[dtype].size, &bits, (size_t)DTYPES[dtype].size);
+        return;
+    }
+    unsigned char *byte = bytes + index / (8 / width);
+    int64_t shift = index % (8 / width) * width;
+    *byte = (unsigned char)((*byte & ~(all_bits(dtype) << shift)) | (bits & all_bits(dtype)) << shift);
 }

@@ -28,4 +28,11 @@ bool number_is_whole(double number);
 // An element as one of another type. `nearest` rounds a float to an integer, which is otherwise truncated.
 uint64_t number_cast(uint64_t bits, Dtype from, Dtype to, bool nearest);
 
+// A whole element of any type. A complex one has its real part below its imaginary one.
+typedef unsigned __int128 Bits;
+
+// The element at `index` of a buffer in host memory. Putting a packed one keeps the rest of its byte.
+Bits element_get(const void *buffer, int64_t index, Dtype dtype);
+void element_put(void *buffer, int64_t index, Dtype dtype, Bits bits);
+
 #endif

@@ -138,9 +138,17 @@ Value *chain_packed_strides(Program *program, const Value *lengths, int count) {
     return strides;
 }
 
+static Value bytes_of(Program *program, Value elements, Dtype dtype) {
+    if (!dtype_is_packed(dtype))
+        return value_times(program, elements, DTYPES[dtype].size);
+    int in_a_byte = 8 / DTYPES[dtype].bits;
+    return value_div(program, value_plus(program, elements, in_a_byte - 1),
+                     program_const(program, in_a_byte));
+}
+
 int chain_use_buffer(Request *request, const Field *field, const char *name, Dtype dtype, Value elements) {
     Program *program = request->program;
-    Value bytes = value_times(program, elements, DTYPES[dtype].size);
+    Value bytes = bytes_of(program, elements, dtype);
     for (int i = 0; i < request->buffer_count; i++) {
         Buffer *buffer = &request->buffers[i];
         if (strcmp(buffer->name, name) != 0)

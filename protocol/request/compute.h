@@ -1,11 +1,10 @@
-// What each node of a graph computes, on the host, bit for bit as a kernel does.
+// What each node of a graph computes, on the host, bit for bit as a kernel does. A value of any node type is
+// held in the low bits of a Bits.
 #ifndef WEFT_PROTOCOL_REQUEST_COMPUTE_H
 #define WEFT_PROTOCOL_REQUEST_COMPUTE_H
 
+#include "protocol/element/number.h"
 #include "protocol/request/graph.h"
-
-// A value of any node type, in the low bits. A complex element has its real part below its imaginary one.
-typedef unsigned __int128 Bits;
 
 // For a node that is a function of its inputs alone. A reduction combines a, the result so far, with b.
 Bits node_compute(const Node *node, Bits a, Bits b, Bits c);

@@ -220,9 +220,7 @@ static void check_types(const Field *field, const Move *move) {
                    from->name, to->name);
     if (scale.json && (to->kind == KIND_COMPLEX || DTYPES[move->scale_dtype].kind == KIND_COMPLEX))
         field_fail(&scale, "complex types are only copied and filled");
-    bool can_add =
-        to->kind == KIND_FLOAT ? to->size >= 2 : dtype_is_integer(move->dst.dtype) && to->size >= 4;
-    if (move->add && !can_add)
+    if (move->add && to->atomics == ATOMIC_NONE)
         field_fail(&mode, "cannot add to %s, only to f64, f32, f16, bf16, i32, i64, u32 and u64", to->name);
 }
 

@@ -31,11 +31,54 @@ Test(number, known_encodings) {
         {-0.9, DTYPE_U16, 0},
         {NAN, DTYPE_BOOL, 1},
         {1, DTYPE_C64, 0x3F800000},
+        {-8.9, DTYPE_INT4, 0x8},
+        {7.9, DTYPE_INT4, 0x7},
+        {-1, DTYPE_INT2, 0x3},
+        {99, DTYPE_UINT2, 0x3},
+        {-1, DTYPE_UINT4, 0},
+        {0.5, DTYPE_BIT, 1},
+        {0.25, DTYPE_F4E2M1, 0},
+        {0.75, DTYPE_F4E2M1, 2},
+        {2.5, DTYPE_F4E2M1, 4},
+        {-5, DTYPE_F4E2M1, 0xE},
+        {-0.1, DTYPE_F4E2M1, 0x8},
+        {-INFINITY, DTYPE_F4E2M1, 0xF},
+        {-NAN, DTYPE_F4E2M1, 0x7},
+        {0, DTYPE_F8E8M0, 0},
+        {0x1.8p-127, DTYPE_F8E8M0, 1},
+        {-1.5, DTYPE_F8E8M0, 128},
+        {0x1.7ffffep0, DTYPE_F8E8M0, 127},
+        {INFINITY, DTYPE_F8E8M0, 254},
+        {NAN, DTYPE_F8E8M0, 255},
     };
     for (size_t i = 0; i < sizeof KNOWN / sizeof *KNOWN; i++)
         cr_expect_eq(number_encode_float(KNOWN[i].number, KNOWN[i].dtype), KNOWN[i].bits, "case %zu", i);
     // Through f64 this would round down twice.
     cr_expect_eq(number_encode_int((INT64_C(1) << 60) + (INT64_C(1) << 36) + 1, DTYPE_F32), 0x5D800001);
+}
+
+Test(number, every_code_of_a_type_of_up_to_8_bits_survives_decoding) {
+    for (Dtype dtype = 0; dtype < DTYPE_COUNT; dtype++)
+        for (uint64_t code = 0; DTYPES[dtype].bits <= 8 && code >> DTYPES[dtype].bits == 0; code++) {
+            double number = number_decode(code, dtype);
+            if (isfinite(number) && dtype != DTYPE_BOOL)
+                cr_expect_eq(number_encode_float(number, dtype), code, "%s %g", DTYPES[dtype].name, number);
+        }
+    cr_expect_eq(number_decode(0x7, DTYPE_F4E2M1), 6);
+    cr_expect_eq(number_decode(0x9, DTYPE_F4E2M1), -0.5);
+    cr_expect_eq(number_decode(0, DTYPE_F8E8M0), 0x1p-127);
+    cr_expect(isnan(number_decode(255, DTYPE_F8E8M0)));
+    cr_expect_eq(number_encode_int(-3, DTYPE_UINT4), 13);
+    cr_expect_eq(number_cast(0x9, DTYPE_INT4, DTYPE_I16, false), 0xFFF9);
+}
+
+Test(number, packed_elements_fill_a_byte_from_its_lowest_bit) {
+    unsigned char bytes[] = {0xFF, 0xFF};
+    element_put(bytes, 1, DTYPE_INT4, 0x12);
+    element_put(bytes, 5, DTYPE_UINT2, 1);
+    element_put(bytes, 15, DTYPE_BIT, 0);
+    cr_expect(bytes[0] == 0x2F && bytes[1] == 0x77);
+    cr_expect(element_get(bytes, 2, DTYPE_UINT2) == 2 && element_get(bytes, 0, DTYPE_F16) == 0x772F);
 }
 
 // Wide inputs are drawn near the ties of the narrow types.
@@ -81,6 +124,8 @@ Test(number, types_have_their_numpy_and_pytorch_names) {
                  {"torch.float", DTYPE_F32},
                  {"np.uint8", DTYPE_U8},
                  {"Complex128", DTYPE_C128},
+                 {"torch.float8_e8m0fnu", DTYPE_F8E8M0},
+                 {"float4_e2m1fn", DTYPE_F4E2M1},
                  {"torch.bool", DTYPE_BOOL},
                  {"torch.float8_e5m2fnuz", DTYPE_F8E5M2FNUZ}};
     for (size_t i = 0; i < sizeof NAMES / sizeof *NAMES; i++) {
