@@ -3,9 +3,6 @@
 
 #include "protocol/base/integers.h"
 
-// What the planner assumes of a variable that may be larger still.
-enum { LARGEST_TYPICAL_VALUE = 1 << 20 };
-
 void expr_begin_walk(ExprPool *pool) {
     pool->walk++;
 }
@@ -86,7 +83,8 @@ static int64_t evaluate_node(ExprPool *pool, Expr *e, const Point *point) {
     case EXPR_VARIABLE:
         if (point->variables)
             return point->variables[e->number] / pool->program->variables[e->number].multiple;
-        return max64(e->low, min64(e->high, LARGEST_TYPICAL_VALUE));
+        return program_typical(pool->program, program_var(pool->program, (int)e->number)) /
+               pool->program->variables[e->number].multiple;
     case EXPR_DIV: return floor_div(a, b);
     case EXPR_MOD: return floor_mod(a, b);
     case EXPR_XOR: return a ^ b;

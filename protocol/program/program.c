@@ -11,6 +11,9 @@
 
 enum { NO_VALUE = -1 };
 
+// What is assumed of a variable that has no `typical` and may be larger still, in units of its `multiple`.
+enum { LARGEST_ASSUMED_VALUE = 1 << 20 };
+
 // Open addressing; a slot holds a Value plus one.
 struct ProgramIndex {
     size_t capacity;
@@ -57,7 +60,13 @@ static Value intern(Program *program, const Instr *instr) {
 Value program_const(Program *program, int64_t number) {
     int64_t multiple = number == INT64_MIN ? 1 : number < 0 ? -number : number;
     return intern(program, &(Instr){INSTR_CONST, .number = number, .low = number, .high = number,
-                                    .multiple = multiple});
+                                    .multiple = multiple, .typical = number});
+}
+
+static int64_t assumed_value(const Variable *variable, int64_t multiple) {
+    int64_t least = ceil_div(max64(variable->min, -INT64_MAX), multiple);
+    int64_t wanted = variable->has_typical ? floor_div(variable->typical, multiple) : LARGEST_ASSUMED_VALUE;
+    return saturating_product(max64(least, min64(wanted, floor_div(variable->max, multiple))), multiple);
 }
 
 Value program_var(Program *program, int variable) {
@@ -67,6 +76,7 @@ Value program_var(Program *program, int variable) {
         instr.low = declared->min;
         instr.high = declared->max;
         instr.multiple = max64(declared->multiple, 1);
+        instr.typical = assumed_value(declared, instr.multiple);
     }
     return intern(program, &instr);
 }
@@ -273,6 +283,7 @@ Value program_op(Program *program, InstrOp op, Value a, Value b) {
     Instr instr = {.op = op, .a = x.value, .b = y.value};
     bound(&instr, &x.is, &y.is);
     instr.multiple = known_divisor(&instr, &x.is, &y.is);
+    instr.typical = program_evaluate(op, x.is.typical, y.is.typical);
     return intern(program, &instr);
 }
 

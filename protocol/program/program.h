@@ -50,6 +50,7 @@ typedef struct {
     int64_t number;
     int64_t low, high; // bounds of the result while the variables are in range; known only while building
     int64_t multiple;  // likewise, a divisor of the result; 0 for the constant 0
+    int64_t typical;   // likewise, the result that plans are made for: see program_typical()
     bool required;     // it is a guard already
 } Instr;
 
@@ -67,6 +68,8 @@ typedef struct {
     const char *name;
     bool is_float;
     int64_t min, max, multiple;
+    bool has_typical;
+    int64_t typical; // in [min, max]; it guides plans, and never changes a result
 } Variable;
 
 typedef struct {
@@ -87,6 +90,13 @@ Value program_op(Program *program, InstrOp op, Value a, Value b);
 
 // Whether `value` is a constant; if so, and `number` is not NULL, stores it.
 bool program_is_const(const Program *program, Value value, int64_t *number);
+
+// The number that a planner should take `value` to be: its result when each variable has its `typical` value,
+// or else a large one in its range. Those values need not keep the request's rules, so a length may come out
+// as 0 or less.
+static inline int64_t program_typical(const Program *program, Value value) {
+    return program->instrs[value].typical;
+}
 
 // States a rule. One that constants break fails now with ERROR_INVALID_REQUEST; one that always holds is
 // dropped; any other becomes a guard. `details` is read only for the "{}"s in `message`.

@@ -17,16 +17,22 @@ static const double SPECIAL_NUMBERS[] = {INFINITY, -INFINITY, NAN};
 static void read_variable(const Field *field, Variable *variable) {
     if (!spelling_is_identifier(variable->name) || spelling_find(variable->name, SPECIAL_NAMES) >= 0)
         field_fail(field, "a variable's name has the form [A-Za-z_][A-Za-z0-9_]*, and is not inf or nan");
-    field_object(field, (const char *const[]){"type", "min", "max", "multiple", NULL});
+    field_object(field, (const char *const[]){"type", "min", "max", "multiple", "typical", NULL});
     field_echo(field, "{");
     variable->is_float = field_read_choice(field, "type", (const char *const[]){"int", "float", NULL});
     variable->multiple = 1;
     if (variable->is_float && json_object_size(field->json) > 1)
-        field_fail(field, "a float variable takes no min, max or multiple");
+        field_fail(field, "a float variable takes no min, max, multiple or typical");
     if (!variable->is_float) {
         variable->min = field_read_integer(field, "min", INT64_MIN, 0);
         variable->max = field_read_integer(field, "max", variable->min, FIELD_REQUIRED);
         variable->multiple = field_read_integer(field, "multiple", 1, 1);
+    }
+    Field typical = field_member(field, "typical");
+    variable->has_typical = typical.json;
+    if (variable->has_typical) {
+        variable->typical = field_integer(&typical, variable->min, variable->max);
+        field_echo_integer(&typical, variable->typical);
     }
     field_echo_end(field, "}");
 }
@@ -263,9 +269,9 @@ static void read_fill(Request *request, const Field *field, Move *move) {
 }
 
 // A request's own fields, then a fill's, then those that only a copy has.
-static const char *const FIELDS[] = {"name",      "vars",  "moves",    "dst",   "value", "src",
-                                     "pad_value", "scale", "scale_op", "round", "mode",  NULL};
-enum { FIRST_MOVE_FIELD = 3, FIRST_COPY_FIELD = 5 };
+static const char *const FIELDS[] = {"name",      "vars",  "skew",     "moves", "dst",  "value", "src",
+                                     "pad_value", "scale", "scale_op", "round", "mode", NULL};
+enum { FIRST_MOVE_FIELD = 4, FIRST_COPY_FIELD = 6 };
 
 static void refuse_fields(const Field *object, const char *const *keys, const char *reason) {
     for (; *keys; keys++) {
@@ -313,6 +319,29 @@ static void read_moves(Request *request, const Field *root) {
     field_echo_end(&list, "]");
 }
 
+static void read_skews(Request *request, const Field *field) {
+    const char *names[MAX_BUFFERS + 1] = {0};
+    for (int i = 0; i < request->buffer_count; i++)
+        names[i] = request->buffers[i].name;
+    field_object(field, names);
+    bool any = false;
+    for (Buffer *buffer = request->buffers; buffer < request->buffers + request->buffer_count; buffer++) {
+        Field skew = field_member(field, buffer->name);
+        buffer->skew = skew.json ? (int)field_integer(&skew, 0, SKEW_PERIOD - 1) : 0;
+        if (!buffer->skew)
+            continue;
+        if (buffer->skew % DTYPES[buffer->dtype].alignment)
+            field_fail(&skew, "counts bytes, and a pointer to %s is a multiple of %d",
+                       DTYPES[buffer->dtype].name, DTYPES[buffer->dtype].alignment);
+        if (!any)
+            field_echo(field, "{");
+        any = true;
+        field_echo_integer(&skew, buffer->skew);
+    }
+    if (any)
+        field_echo_end(field, "}");
+}
+
 // Checks the limits on a document that came parsed. `bytes` adds up the least that its text can have taken.
 static void measure(const Field *root, json_t *json, int depth, size_t *bytes) {
     *bytes += 1 + json_string_length(json);
@@ -354,6 +383,9 @@ static void read_request(void *context) {
     if (variables.json)
         read_variables(&variables, request->program);
     read_moves(request, &root);
+    Field skews = field_member(&root, "skew");
+    if (skews.json)
+        read_skews(request, &skews);
     field_echo_end(&root, "}");
 }
 

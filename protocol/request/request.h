@@ -12,6 +12,7 @@ enum {
     MAX_BUFFERS = 128,
     MAX_REQUEST_BYTES = 1 << 20,
     MAX_JSON_DEPTH = 32,
+    SKEW_PERIOD = 64, // the largest sector of any target
 };
 
 // The most elements, and the most bytes, in a view at any point of its chain.
@@ -126,6 +127,7 @@ typedef struct {
     Dtype dtype;
     bool read, written, is_table;
     Value bytes; // that it must hold
+    int skew;    // bytes that its pointer usually lies past a multiple of SKEW_PERIOD; it only guides plans
 } Buffer;
 
 typedef struct {

@@ -47,8 +47,8 @@ static void check_random_program(void *context) {
         Wide a = DICE_PICK(&dice, NUMBERS), b = DICE_PICK(&dice, NUMBERS),
              unit = dice_chance(&dice, 50) ? 1 : 4;
         Wide least = (a < b ? a : b) / unit, most = (a < b ? b : a) / unit;
-        program->variables[i] =
-            (Variable){"V", false, (int64_t)(least * unit), (int64_t)(most * unit), (int64_t)unit};
+        program->variables[i] = (Variable){"V", .min = (int64_t)(least * unit), .max = (int64_t)(most * unit),
+                                           .multiple = (int64_t)unit};
         nodes[i] = program_var(program, i);
         for (int trial = 0; trial < TRIALS; trial++) {
             Wide within = least + dice_bits(&dice) % (most - least + 1);
@@ -172,4 +172,24 @@ Test(program, a_name_given_twice_is_refused) {
     cr_assert_not(
         program_name_values(&program, (NamedValue[]){{.name = "T"}, {.name = "T"}}, 2, &value, &error));
     cr_expect_str_eq(error.message, "the variable T was given twice");
+}
+
+static void check_typical_values(void *context) {
+    Program *program = context;
+    Value rows = program_var(program, 0), columns = program_var(program, 1), huge = program_var(program, 2);
+    cr_expect_eq(program_typical(program, rows), 48); // the multiple below what was said
+    cr_expect_eq(program_typical(program, columns), 100);
+    cr_expect_eq(program_typical(program, huge), 1 << 20);
+    cr_expect_eq(program_typical(program, value_plus(program, value_mul(program, rows, columns), 5)), 4805);
+}
+
+Test(program, plans_assume_the_typical_value_or_a_large_one) {
+    Arena arena = {0};
+    Variable variables[] = {{"R", .max = 4096, .multiple = 8, .has_typical = true, .typical = 49},
+                            {"S", .max = 100, .multiple = 1},
+                            {"T", .max = INT64_MAX, .multiple = 1}};
+    Program program = {&arena, variables, .variable_count = 3};
+    Error error;
+    cr_assert(arena_run(&arena, check_typical_values, &program, &error));
+    arena_free(&arena);
 }
