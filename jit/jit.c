@@ -1,17 +1,39 @@
-// The generator's entry points. The passes, in order:
-//   clash.c    proves that no element is written twice
-//   lower.c    turns each view into an offset and a condition
-//   nest.c     splits, sorts and fuses each move's axes
-//   planner.c  lists plans (candidates.c), builds the likeliest (route.c) and weighs them (cost.c)
-//   emit.c     prints the kernel and completes the launch description
+// The generator's entry points, and its passes in order. docs/architecture.md explains each.
 #include "jit/jit.h"
 
+#include "jit/clash/clash.h"
 #include "jit/emit/explain.h"
+#include "jit/emit/index_function.h"
 #include "jit/emit/kernel.h"
+#include "jit/passes.h"
 #include "protocol/base/integers.h"
 
 enum { MOST_PLANS = 256 };
 
+KernelPlan jit_plan(Arena *arena, Request *request, const JitOptions *options) {
+    for (int i = 0; i < request->buffer_count; i++)
+        if (request->buffers[i].dtype >= DTYPE_INT4)
+            arena_fail(arena, ERROR_INVALID_REQUEST, NULL, "no kernel can be made for %s yet",
+                       DTYPES[request->buffers[i].dtype].name);
+
+    // Prove that no element is written twice.
+    clash_check(arena, request);
+
+    // Lower each move to a loop nest over index expressions.
+    ExprPool *pool = ARENA_NEW(arena, ExprPool, 1);
+    expr_pool_init(pool, arena, request->program);
+    const Nest *nests[MAX_MOVES];
+    int count = 0;
+    for (int i = 0; i < request->move_count; i++) {
+        nests[count] = nest_build(pool, request, i, !options_are_plain(options));
+        count += !nests[count]->is_empty;
+    }
+
+    // Choose a plan for each nest, and build its route.
+    return plan_kernel(pool, request, nests, count, options);
+}
+
+// The arguments of an entry point, on their way through arena_run().
 typedef struct {
     Arena *arena;
     Request *request;
@@ -19,65 +41,61 @@ typedef struct {
     JitKernel *kernel;
     const char **text, ***plans;
     int most, *count;
-} Call;
+} Entry;
 
 // Many moves over many variables may need more scalars than a launch can carry. The plain plan needs fewest.
-static KernelPlan plan_that_fits(const Call *call, JitKernel *kernel) {
-    for (int i = 0; i < call->request->buffer_count; i++)
-        if (call->request->buffers[i].dtype >= DTYPE_INT4)
-            arena_fail(call->arena, ERROR_INVALID_REQUEST, NULL, "no kernel can be made for %s yet",
-                       DTYPES[call->request->buffers[i].dtype].name);
-    KernelPlan plan = plan_request(call->arena, call->request, call->options);
+static KernelPlan plan_that_fits(const Entry *entry, JitKernel *kernel) {
+    KernelPlan plan = jit_plan(entry->arena, entry->request, entry->options);
     *kernel = emit_kernel(&plan);
-    if (launch_argument_bytes(&kernel->launch) > MAX_ARGUMENT_BYTES && !call->options->plan) {
-        plan = plan_request(call->arena, call->request, &(JitOptions){call->options->plan_for, "plain"});
+    if (launch_argument_bytes(&kernel->launch) > MAX_ARGUMENT_BYTES && !entry->options->plan) {
+        plan = jit_plan(entry->arena, entry->request, &(JitOptions){entry->options->plan_for, "plain"});
         *kernel = emit_kernel(&plan);
     }
     if (launch_argument_bytes(&kernel->launch) > MAX_ARGUMENT_BYTES)
         arena_fail(
-            call->arena, ERROR_INVALID_REQUEST, "moves",
+            entry->arena, ERROR_INVALID_REQUEST, "moves",
             "the kernel needs %d bytes of arguments, past the limit of %d: use fewer moves or variables",
             launch_argument_bytes(&kernel->launch), MAX_ARGUMENT_BYTES);
     return plan;
 }
 
 static void generate(void *context) {
-    Call *call = context;
-    plan_that_fits(call, call->kernel);
+    Entry *entry = context;
+    plan_that_fits(entry, entry->kernel);
 }
 
 bool jit_generate(Arena *arena, Request *request, const JitOptions *options, JitKernel *kernel,
                   Error *error) {
-    return arena_run(arena, generate, &(Call){arena, request, options, .kernel = kernel}, error);
+    return arena_run(arena, generate, &(Entry){arena, request, options, .kernel = kernel}, error);
 }
 
 static void list_plans(void *context) {
-    Call *call = context;
-    KernelPlan plan = plan_that_fits(call, &(JitKernel){0});
-    *call->plans = plan_alternatives(&plan, (int)max64(1, min64(call->most, MOST_PLANS)), call->count);
+    Entry *entry = context;
+    KernelPlan plan = plan_that_fits(entry, &(JitKernel){0});
+    *entry->plans = plan_alternatives(&plan, (int)max64(1, min64(entry->most, MOST_PLANS)), entry->count);
 }
 
 bool jit_plans(Arena *arena, Request *request, const JitOptions *options, int most, const char ***plans,
                int *count, Error *error) {
     return arena_run(arena, list_plans,
-                     &(Call){arena, request, options, .plans = plans, .most = most, .count = count}, error);
+                     &(Entry){arena, request, options, .plans = plans, .most = most, .count = count}, error);
 }
 
 static void explain(void *context) {
-    Call *call = context;
-    KernelPlan plan = plan_that_fits(call, &(JitKernel){0});
-    *call->text = explain_plan(&plan);
+    Entry *entry = context;
+    KernelPlan plan = plan_that_fits(entry, &(JitKernel){0});
+    *entry->text = explain_plan(&plan);
 }
 
 bool jit_explain(Arena *arena, Request *request, const JitOptions *options, const char **text, Error *error) {
-    return arena_run(arena, explain, &(Call){arena, request, options, .text = text}, error);
+    return arena_run(arena, explain, &(Entry){arena, request, options, .text = text}, error);
 }
 
 static void write_index_functions(void *context) {
-    Call *call = context;
-    *call->text = index_functions(call->arena, call->request);
+    Entry *entry = context;
+    *entry->text = index_functions(entry->arena, entry->request);
 }
 
 bool jit_index_function(Arena *arena, Request *request, const char **source, Error *error) {
-    return arena_run(arena, write_index_functions, &(Call){arena, request, .text = source}, error);
+    return arena_run(arena, write_index_functions, &(Entry){arena, request, .text = source}, error);
 }

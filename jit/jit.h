@@ -4,23 +4,8 @@
 #ifndef WEFT_JIT_JIT_H
 #define WEFT_JIT_JIT_H
 
-#include "protocol/launch/launch.h"
-#include "protocol/wire/target.h"
-
-typedef struct {
-    Target plan_for; // the chip to plan for; the source itself compiles for every target
-    // NULL for the planner's choice; "plain" for one element a thread with no rewriting of the axes, to
-    // check other plans against; or a text from jit_plans(). Any other text is ERROR_INVALID_ARGUMENT.
-    const char *plan;
-} JitOptions;
-
-typedef struct {
-    const char *source;
-    const char *plan; // one line; its first word is the first move's schedule: direct, registers or tile
-    Launch launch;
-    int widest_load, widest_store; // in bytes, of global memory, with aligned pointers
-    int shared_bytes;
-} JitKernel;
+#include "jit/emit/result.h"
+#include "jit/search/options.h"
 
 // Changes whenever the generator's output may.
 extern const char JIT_GENERATOR[];

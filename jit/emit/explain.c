@@ -90,15 +90,19 @@ static void explain_view(Printer *printer, const View *view) {
 }
 
 static void explain_nest(Printer *printer, const Nest *nest) {
-    static const char *const LABELS[] = {"src ", "scale ", "dst "};
+
     Text axes = {.arena = printer->pool->arena};
     for (int k = 0; k < nest->rank; k++)
         text_printf(&axes, "%si%d < %s", k ? ", " : "", k, print_expr(printer, nest->axes[k].length));
     print_line(printer, "simplified, the destination's fastest axis first: %s", axes.data);
     printer->depth++;
-    for (Side side = 0; side < SIDE_COUNT; side++)
-        if (move_view(nest->move, side))
-            explain_access(printer, LABELS[side], nest->access[side]);
+    FOR_EACH_OPERAND (operand, nest)
+        if (nest->operands[operand].view) {
+            const GraphView *view =
+                &nest->values.graph->views[operand == DST ? nest->values.read_count : operand];
+            explain_access(printer, arena_printf(printer->pool->arena, "%s ", view->name),
+                           nest->operands[operand].access);
+        }
     printer->depth--;
 }
 
@@ -109,7 +113,7 @@ static const char *reason(const Route *route) {
     if (route->plan.depth > 1)
         return "a short axis lies inside the vectors, so each thread loads whole vectors, shuffles them, and "
                "stores whole vectors";
-    if (route_widest(route, SIDE_SRC) == 0)
+    if (route_widest(route, SRC) == 0)
         return "nothing is read, so each thread stores whole vectors";
     return "neighbouring threads can use neighbouring bytes on both sides without shared memory";
 }
@@ -122,24 +126,24 @@ static void explain_route(Printer *printer, Choice choice) {
     print_line(printer, "plan: %s", plan_text(&route->plan));
     print_line(printer, "blocks: %s, of %d threads and %d bytes of shared memory",
                print_expr(printer, route->tiles), route->plan.threads, route->shared_bytes);
-    if (route_widest(route, SIDE_SRC))
+    if (route_widest(route, SRC))
         print_line(printer, "loads: up to %d bytes wide, in stretches of %.0f bytes",
-                   route_widest(route, SIDE_SRC), cost->geometry.src.bytes);
-    print_line(printer, "stores: up to %d bytes wide, in stretches of %.0f bytes",
-               route_widest(route, SIDE_DST), cost->geometry.dst.bytes);
+                   route_widest(route, SRC), cost->geometry.src.bytes);
+    print_line(printer, "stores: up to %d bytes wide, in stretches of %.0f bytes", route_widest(route, DST),
+               cost->geometry.dst.bytes);
     print_line(printer,
                "each wave: about %.0f instructions, %.0f cache lines and %.0f cycles of shared memory",
-               cost->traffic.instructions, cost->traffic.lines[SIDE_SRC] + cost->traffic.lines[SIDE_DST],
-               cost->traffic.bank_cycles);
+               cost->demand.instructions, cost->demand.lines[SRC] + cost->demand.lines[DST],
+               cost->demand.bank_cycles);
     print_line(printer, "the model expects %.2f of a copy's speed, limited by %s", cost->ideal / cost->cycles,
                cost->limit);
     printer->depth--;
 }
 
 static void explain_alternatives(Printer *printer, const MovePlan *move) {
-    const Job *job = &move->job;
+    const Goal *goal = &move->goal;
     int count;
-    Choice *ranked = planner_rank(job, ALTERNATIVES, &count);
+    Choice *ranked = planner_rank(goal, ALTERNATIVES, &count);
     print_line(printer, "the best candidates, with the share of a copy's speed that the model expects:");
     for (int i = 0; i < count; i++)
         print_line(printer, "    %.2f  %s", ranked[i].cost.ideal / ranked[i].cost.cycles,
@@ -149,10 +153,10 @@ static void explain_alternatives(Printer *printer, const MovePlan *move) {
                    plan_text(&move->spare.route->plan));
 }
 
-static void explain_bytes(Printer *printer, const Job *job) {
-    Expr *indices = nest_run_length(job->nest, SIDE_DST, job->nest->rank);
-    int read = job->nest->move->is_fill ? 0 : job_element_size(job, SIDE_SRC),
-        written = job_element_size(job, SIDE_DST);
+static void explain_bytes(Printer *printer, const Goal *goal) {
+    Expr *indices = nest_run_length(goal->nest, DST, goal->nest->rank);
+    int read = goal->nest->operands[SRC].view ? goal_element_size(goal, SRC) : 0,
+        written = goal_element_size(goal, DST);
     print_line(printer, "bytes moved, counting every index: %s read, %s written",
                print_expr(printer, expr_times(printer->pool, indices, read)),
                print_expr(printer, expr_times(printer->pool, indices, written)));
@@ -167,15 +171,14 @@ const char *explain_plan(const KernelPlan *plan) {
     const MovePlan *move = plan->moves;
     for (int i = 0; i < request->move_count; i++) {
         print_line(&printer, "%s", "");
-        for (Side side = 0; side < SIDE_COUNT; side++)
-            if (move_view(&request->moves[i], side))
-                explain_view(&printer, move_view(&request->moves[i], side));
-        if (move == plan->moves + plan->count || move->index != i) {
+        for (int k = 0; k < request->moves[i].graph->view_count; k++)
+            explain_view(&printer, &request->moves[i].graph->views[k].view);
+        if (move == plan->moves + plan->count || move->goal.nest->move != i) {
             print_line(&printer, "schedule: none, because the move writes nothing");
             continue;
         }
-        explain_nest(&printer, move->aligned.route->job.nest);
-        explain_bytes(&printer, &move->aligned.route->job);
+        explain_nest(&printer, move->aligned.route->goal.nest);
+        explain_bytes(&printer, &move->aligned.route->goal);
         explain_route(&printer, move->aligned);
         if (!plan->is_plain)
             explain_alternatives(&printer, move);

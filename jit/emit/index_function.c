@@ -1,7 +1,9 @@
 // `weft source --index-function`. device/index.hip tells the reader what the functions take and return.
-#include "jit/emit/explain.h"
+#include "jit/emit/index_function.h"
 
 #include "jit/emit/print.h"
+#include "jit/nest/lower.h"
+#include "protocol/request/graph.h"
 
 extern const char DEVICE_INDEX[];
 
@@ -37,18 +39,19 @@ static void print_function(Printer *printer, const View *view, const char *name)
 }
 
 const char *index_functions(Arena *arena, Request *request) {
-    static const char *const ROLES[] = {"src", "scale", "dst"};
+
     ExprPool pool;
     expr_pool_init(&pool, arena, request->program);
     Text text = {.arena = arena};
     Printer printer = {.pool = &pool, .request = request, .style = STYLE_FUNCTION, .out = &text};
     text_printf(&text, "%s", DEVICE_INDEX);
     for (int i = 0; i < request->move_count; i++)
-        for (Side side = 0; side < SIDE_COUNT; side++) {
-            const View *view = move_view(&request->moves[i], side);
+        for (int k = 0; k < request->moves[i].graph->view_count; k++) {
+            const GraphView *view = &request->moves[i].graph->views[k];
             const char *prefix = request->move_count > 1 ? arena_printf(arena, "move%d_", i) : "";
-            if (view)
-                print_function(&printer, view, arena_printf(arena, "weft_%s%s_index", prefix, ROLES[side]));
+            // The names of a formula's views are the user's, and no such name reaches source.
+            const char *role = request->moves[i].is_formula ? arena_printf(arena, "view%d", k) : view->name;
+            print_function(&printer, &view->view, arena_printf(arena, "weft_%s%s_index", prefix, role));
         }
     return text.data;
 }

@@ -2,6 +2,7 @@
 // route if the pointers allow, and else the spare one, whose tiles the same blocks share out.
 #include "jit/emit/kernel.h"
 
+#include "jit/emit/phase.h"
 #include "jit/emit/prelude.h"
 #include "protocol/base/integers.h"
 
@@ -32,16 +33,16 @@ static Expr *blocks_of(ExprPool *pool, const MovePlan *move) {
                                                      : tiles;
 }
 
-static void emit_route(Kernel *kernel, const Route *route, int move, const char *tile, bool repeats) {
+static void emit_route(Kernel *kernel, const Route *route, const char *tile, bool repeats) {
     Printer *printer = kernel->printer;
     print_line(printer, "const %s tile = %s;",
                print_type(expr_index(kernel->pool, INDEX_TILE, route->tiles->high)), tile);
     if (route->plan.staged) {
-        const char *type = emit_element_type(job_element_size(&route->job, SIDE_DST));
+        const char *type = emit_element_type(goal_element_size(&route->goal, DST));
         print_line(printer, "%s *const staged = (%s *)shared;", type, type);
     }
     for (int i = 0; i < route->phase_count; i++) {
-        kernel->needs_edges |= emit_phase(printer, route, &route->phases[i], move);
+        kernel->needs_edges |= emit_phase(printer, route, &route->phases[i]);
         if (route->phases[i].writes_shared && !route->phases[i + 1].writes_shared)
             print_line(printer, "barrier();");
     }
@@ -51,11 +52,11 @@ static void emit_route(Kernel *kernel, const Route *route, int move, const char 
 
 static const char *alignment_test(const Kernel *kernel, const Route *route) {
     Text test = {.arena = kernel->pool->arena};
-    for (Side side = 0; side < SIDE_COUNT; side++) {
-        const View *view = move_view(route->job.nest->move, side);
-        if (route_alignment(route, side))
+    FOR_EACH_OPERAND (operand, route->goal.nest) {
+        const View *view = route->goal.nest->operands[operand].view;
+        if (route_alignment(route, operand))
             text_printf(&test, "%s(u64)%s %% %d == 0", test.size ? " && " : "",
-                        print_buffer(kernel->printer, view->buffer), route_alignment(route, side));
+                        print_buffer(kernel->printer, view->buffer), route_alignment(route, operand));
     }
     return test.data;
 }
@@ -64,9 +65,9 @@ static void emit_spare_route(Kernel *kernel, const MovePlan *move, const char *f
     Printer *printer = kernel->printer;
     const Route *route = move->spare.route;
     print_line(printer, "// %s", plan_text(&route->plan));
-    for (Side side = 0; side < SIDE_COUNT; side++) {
-        const View *view = move_view(route->job.nest->move, side);
-        Expr *skew = job_skew(&route->job, side);
+    FOR_EACH_OPERAND (operand, route->goal.nest) {
+        const View *view = route->goal.nest->operands[operand].view;
+        Expr *skew = goal_skew(&route->goal, operand);
         if (view && !expr_is(skew, 0)) {
             print_line(printer, "const i32 %s = skew<%d>(%s);", print_expr(printer, skew),
                        (int)skew->high + 1, print_buffer(printer, view->buffer));
@@ -84,7 +85,7 @@ static void emit_spare_route(Kernel *kernel, const MovePlan *move, const char *f
     } else {
         print_open(printer, "if (%s < %s)", first_tile, tiles);
     }
-    emit_route(kernel, route, move->index, repeats ? "turn" : first_tile, repeats || kernel->strides);
+    emit_route(kernel, route, repeats ? "turn" : first_tile, repeats || kernel->strides);
     print_close(printer);
 }
 
@@ -100,7 +101,7 @@ static void emit_move(Kernel *kernel, const MovePlan *move, Expr *first_block) {
     if (has_idle_blocks)
         print_open(printer, "if (%s < %s)", tile, print_expr(printer, route->tiles));
     print_line(printer, "// %s", plan_text(&route->plan));
-    emit_route(kernel, route, move->index, tile, kernel->strides);
+    emit_route(kernel, route, tile, kernel->strides);
     if (has_idle_blocks)
         print_close(printer);
     if (move->spare.route) {
@@ -173,9 +174,9 @@ static Expr *has_work(const KernelPlan *plan) {
     ExprPool *pool = plan->pool;
     Expr *any = expr_const(pool, 0), *one = expr_const(pool, 1);
     for (const MovePlan *move = plan->moves; move < plan->moves + plan->count; move++) {
-        const Nest *nest = move->job.nest;
-        Expr *size = expr_min(pool, nest_run_length(nest, SIDE_DST, nest->rank),
-                              expr_from_value(pool, nest->move->dst.extent));
+        const Nest *nest = move->goal.nest;
+        Expr *size = expr_min(pool, nest_run_length(nest, DST, nest->rank),
+                              expr_from_value(pool, nest->operands[DST].view->extent));
         any = expr_max(pool, any, expr_min(pool, size, one));
     }
     return any;
@@ -201,14 +202,14 @@ JitKernel emit_kernel(const KernelPlan *plan) {
         kernel.shared_bytes =
             (int)max64(kernel.shared_bytes,
                        max64(route->shared_bytes, move->spare.route ? move->spare.route->shared_bytes : 0));
-        result.widest_load = (int)max64(result.widest_load, route_widest(route, SIDE_SRC));
-        result.widest_store = (int)max64(result.widest_store, route_widest(route, SIDE_DST));
+        result.widest_load = (int)max64(result.widest_load, route_widest(route, SRC));
+        result.widest_store = (int)max64(result.widest_store, route_widest(route, DST));
     }
     int64_t most_blocks = min64(plan->chip->max_threads / plan->threads, INT32_MAX);
     kernel.strides = kernel.blocks->high > most_blocks;
     emit_body(&kernel);
 
-    library_emit(&source, request);
+    emit_prelude(&source, request);
     text_printf(&source, "\n%s%s%s", DEVICE_ACCESS, kernel.needs_edges ? "\n" : "",
                 kernel.needs_edges ? DEVICE_EDGES : "");
     emit_signature(&kernel, &source);

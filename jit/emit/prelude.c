@@ -2,6 +2,8 @@
 // over their helpers, such as narrow<F8E4M3, u8>(multiply(widen<BF16>(x), decode<float>(scale))).
 #include "jit/emit/prelude.h"
 
+#include "jit/nest/values.h"
+
 extern const char DEVICE_PLATFORM[], DEVICE_VECTOR[], DEVICE_CONVERT[], DEVICE_SCALE[], DEVICE_SATURATE[],
     DEVICE_NARROW[], DEVICE_F16[], DEVICE_BF16[], DEVICE_F8[], DEVICE_ATOMIC[], DEVICE_ATOMIC16[];
 
@@ -42,7 +44,7 @@ static const struct {
 typedef struct {
     Text functions;
     bool needs[PART_COUNT];
-} Library;
+} Prelude;
 
 // An expression of type Numbers<type_name(dtype), N>.
 typedef struct {
@@ -58,73 +60,85 @@ static int bits_of(Dtype dtype) {
     return 8 * DTYPES[dtype].size;
 }
 
-static const char *use_format(Library *library, Dtype dtype) {
-    library->needs[PART_NARROW] = library->needs[FORMATS[dtype].part] = true;
+static const char *use_format(Prelude *prelude, Dtype dtype) {
+    prelude->needs[PART_NARROW] = prelude->needs[FORMATS[dtype].part] = true;
     return FORMATS[dtype].name;
 }
 
-static Numbers cast(Library *library, Numbers x, Dtype dtype) {
+static Numbers cast(Prelude *prelude, Numbers x, Dtype dtype) {
     if (x.dtype == dtype)
         return x;
-    return (Numbers){arena_printf(library->functions.arena, "cast<%s>(%s)", type_name(dtype), x.text), dtype};
+    return (Numbers){arena_printf(prelude->functions.arena, "cast<%s>(%s)", type_name(dtype), x.text), dtype};
 }
 
-static Numbers decode(Library *library, const char *bits, Dtype dtype) {
-    Arena *arena = library->functions.arena;
+static Numbers decode(Prelude *prelude, const char *bits, Dtype dtype) {
+    Arena *arena = prelude->functions.arena;
     if (FORMATS[dtype].name)
-        return (Numbers){arena_printf(arena, "widen<%s>(%s)", use_format(library, dtype), bits), DTYPE_F32};
+        return (Numbers){arena_printf(arena, "widen<%s>(%s)", use_format(prelude, dtype), bits), DTYPE_F32};
     Dtype stored = dtype == DTYPE_BOOL ? DTYPE_U8 : dtype; // a bool's byte may hold any value
-    return cast(library, (Numbers){arena_printf(arena, "decode<%s>(%s)", type_name(stored), bits), stored},
+    return cast(prelude, (Numbers){arena_printf(arena, "decode<%s>(%s)", type_name(stored), bits), stored},
                 dtype);
 }
 
-static const char *encode(Library *library, Numbers x, const Move *move) {
-    Arena *arena = library->functions.arena;
-    Dtype dtype = move->dst.dtype;
-    if (FORMATS[dtype].name)
-        return arena_printf(arena, "narrow<%s, u%d>(%s)", use_format(library, dtype), bits_of(dtype),
-                            cast(library, x, DTYPE_F32).text);
+// A number of the graph. An integer keeps the type that it was decoded from, which holds it as well as an
+// i64.
+static Numbers number_of(Prelude *prelude, const Values *values, const Node *node) {
+    Arena *arena = prelude->functions.arena;
+    if (node == values->uniform)
+        return decode(prelude, "scale", real_dtype(node));
+    if (node->op == NODE_DECODE)
+        return decode(prelude, node->a->number == 0 ? "x" : "scale", node->a->dtype);
+    Numbers a = number_of(prelude, values, node->a);
+    if (node->op == NODE_CONVERT)
+        return cast(prelude, a, real_dtype(node));
+    ARENA_ASSERT(arena, node->op == NODE_MUL || node->op == NODE_DIV);
+    prelude->needs[PART_SCALE] = true;
+    return (Numbers){arena_printf(arena, "%s(%s, %s)", node->op == NODE_DIV ? "divide" : "multiply", a.text,
+                                  number_of(prelude, values, node->b).text),
+                     a.dtype};
+}
+
+static const char *encode(Prelude *prelude, const Values *values, const Node *node) {
+    Arena *arena = prelude->functions.arena;
+    ARENA_ASSERT(arena, node->op == NODE_ENCODE);
+    // Rounding and saturating are one instruction.
+    bool rounds = node->a->op == NODE_RINT;
+    Numbers x = number_of(prelude, values, rounds ? node->a->a : node->a);
+    Dtype dtype = node->dtype;
     bool to_integer = DTYPES[dtype].kind == KIND_SIGNED || DTYPES[dtype].kind == KIND_UNSIGNED;
+    ARENA_ASSERT(arena, to_integer || !rounds);
+    if (FORMATS[dtype].name)
+        return arena_printf(arena, "narrow<%s, u%d>(%s)", use_format(prelude, dtype), bits_of(dtype),
+                            cast(prelude, x, DTYPE_F32).text);
     if (to_integer && DTYPES[x.dtype].kind == KIND_FLOAT) {
-        library->needs[PART_SATURATE] = true;
+        prelude->needs[PART_SATURATE] = true;
         x = (Numbers){arena_printf(arena, "saturate<%s, %s>(%s)", type_name(dtype),
-                                   move->round_nearest ? "NEAREST" : "TRUNC", x.text),
+                                   rounds ? "NEAREST" : "TRUNC", x.text),
                       dtype};
     }
-    return arena_printf(arena, "encode<u%d>(%s)", bits_of(dtype), cast(library, x, dtype).text);
+    return arena_printf(arena, "encode<u%d>(%s)", bits_of(dtype), cast(prelude, x, dtype).text);
 }
 
-static Numbers apply_scale(Library *library, Numbers x, const Move *move) {
-    Dtype real = move->src.dtype == DTYPE_F64 || move->dst.dtype == DTYPE_F64 ? DTYPE_F64 : DTYPE_F32;
-    Numbers scale = cast(library, decode(library, "scale", move->scale_dtype), real);
-    library->needs[PART_SCALE] = true;
-    return (Numbers){arena_printf(library->functions.arena, "%s(%s, %s)",
-                                  move->scale_divides ? "divide" : "multiply", cast(library, x, real).text,
-                                  scale.text),
-                     real};
-}
-
-static void emit_conversion(Library *library, const Move *move, int number) {
-    Text *out = &library->functions;
-    Numbers x = decode(library, "x", move->src.dtype);
-    library->needs[PART_CONVERT] = true;
+static void emit_conversion(Prelude *prelude, const Values *values, int number) {
+    Text *out = &prelude->functions;
+    prelude->needs[PART_CONVERT] = true;
     text_printf(out, "template <int N> WEFT_DEVICE Vec<u%d, N> convert%d(Vec<u%d, N> x",
-                bits_of(move->dst.dtype), number, bits_of(move->src.dtype));
-    if (move->scale_kind != SCALE_NONE) {
-        text_printf(out, ", Vec<u%d, N> scale", bits_of(move->scale_dtype));
-        x = apply_scale(library, x, move);
-    }
-    text_printf(out, ") {\n    return %s;\n}\n\n", encode(library, x, move));
+                bits_of(values->stored->dtype), number, bits_of(operand_view(values->graph, 0)->dtype));
+    if (values->uniform || values->read_count > 1)
+        text_printf(
+            out, ", Vec<u%d, N> scale",
+            bits_of(values->uniform ? real_dtype(values->uniform) : operand_view(values->graph, 1)->dtype));
+    text_printf(out, ") {\n    return %s;\n}\n\n", encode(prelude, values, values->stored));
 }
 
-static void emit_atomic_add(Library *library, Dtype dtype) {
-    Text *out = &library->functions;
+static void emit_atomic_add(Prelude *prelude, Dtype dtype) {
+    Text *out = &prelude->functions;
     int bits = bits_of(dtype);
-    library->needs[PART_CONVERT] = library->needs[FORMATS[dtype].name ? PART_ATOMIC16 : PART_ATOMIC] = true;
+    prelude->needs[PART_CONVERT] = prelude->needs[FORMATS[dtype].name ? PART_ATOMIC16 : PART_ATOMIC] = true;
     text_printf(out, "WEFT_DEVICE void atomic_add_%s(u%d *element, u%d bits) { ", DTYPES[dtype].name, bits,
                 bits);
     if (FORMATS[dtype].name)
-        text_printf(out, "atomic_add_narrow<%s>", use_format(library, dtype));
+        text_printf(out, "atomic_add_narrow<%s>", use_format(prelude, dtype));
     else if (DTYPES[dtype].kind == KIND_FLOAT)
         text_printf(out, "atomic_add<%s>", type_name(dtype));
     else
@@ -132,20 +146,21 @@ static void emit_atomic_add(Library *library, Dtype dtype) {
     text_printf(out, "(element, bits); }\n\n");
 }
 
-void library_emit(Text *out, const Request *request) {
-    Library library = {.functions = {.arena = out->arena},
+void emit_prelude(Text *out, const Request *request) {
+    Prelude prelude = {.functions = {.arena = out->arena},
                        .needs = {[PART_PLATFORM] = true, [PART_VECTOR] = true}};
     bool adds[DTYPE_COUNT] = {false};
     for (int i = 0; i < request->move_count; i++) {
-        const Move *move = &request->moves[i];
-        if (move_converts(move))
-            emit_conversion(&library, move, i);
-        if (move->add && !adds[move->dst.dtype])
-            emit_atomic_add(&library, move->dst.dtype);
-        adds[move->dst.dtype] |= move->add;
+        Values values = values_of(request->moves[i].graph);
+        Dtype dtype = operand_view(values.graph, values.read_count)->dtype;
+        if (values.converts)
+            emit_conversion(&prelude, &values, i);
+        if (values.adds && !adds[dtype])
+            emit_atomic_add(&prelude, dtype);
+        adds[dtype] |= values.adds;
     }
     for (int part = 0; part < PART_COUNT; part++)
-        if (library.needs[part])
+        if (prelude.needs[part])
             text_printf(out, "%s\n", PARTS[part]);
-    text_append(out, library.functions.data, library.functions.size);
+    text_append(out, prelude.functions.data, prelude.functions.size);
 }

@@ -10,6 +10,6 @@
 //     template <int N> WEFT_DEVICE Vec<D, N> convertK(Vec<S, N> x, Vec<C, N> scale)    (bits of scale_dtype)
 // - for each type T that a move adds to,
 //     WEFT_DEVICE void atomic_add_T(D *element, D bits)
-void library_emit(Text *out, const Request *request);
+void emit_prelude(Text *out, const Request *request);
 
 #endif

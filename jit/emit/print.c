@@ -22,7 +22,7 @@ typedef struct {
     const char *text;
     bool is_compound;
     const char *comment;
-} Code;
+} Phrase;
 
 #define FORMAT(printer, ...) arena_printf((printer)->pool->arena, __VA_ARGS__)
 
@@ -223,11 +223,11 @@ static const char *operand(Printer *printer, Expr *e, bool wide) {
                                                                       : text;
 }
 
-static Code narrowed(const Printer *printer, const Expr *e, bool was_wide, Code code) {
+static Phrase narrowed(const Printer *printer, const Expr *e, bool was_wide, Phrase phrase) {
     if (!was_wide || expr_is_wide(e) || printer->style != STYLE_KERNEL)
-        return code;
-    return (Code){FORMAT(printer, code.is_compound ? "(i32)(%s)" : "(i32)%s", code.text), false,
-                  code.comment};
+        return phrase;
+    return (Phrase){FORMAT(printer, phrase.is_compound ? "(i32)(%s)" : "(i32)%s", phrase.text), false,
+                    phrase.comment};
 }
 
 static int64_t magnitude(const Expr *e) {
@@ -246,7 +246,7 @@ static int term_rank(const Expr *atom) {
     return !atom->varies ? 3 : atom->varies & VARIES_BY_STEP ? 2 : atom->varies & 1U << INDEX_THREAD ? 1 : 0;
 }
 
-static Code code_of_sum(Printer *printer, Expr *e) {
+static Phrase phrase_of_sum(Printer *printer, Expr *e) {
     Expr *core = printed(printer, e)->core;
     __int128 reach = (__int128)abs64(e->number) + (core ? magnitude(core) : 0);
     for (int i = 0; i < e->count; i++)
@@ -262,10 +262,10 @@ static Code code_of_sum(Printer *printer, Expr *e) {
                 append_term(printer, &text, e->terms[i], wide);
     if (e->number)
         text_printf(&text, " %c %s", e->number < 0 ? '-' : '+', literal(printer, abs64(e->number)));
-    return narrowed(printer, e, wide, (Code){text.data, true, NULL});
+    return narrowed(printer, e, wide, (Phrase){text.data, true, NULL});
 }
 
-static Code code_of_list(Printer *printer, const Expr *e, const char *separator) {
+static Phrase phrase_of_list(Printer *printer, const Expr *e, const char *separator) {
     bool wide = false;
     for (int i = 0; i < e->count; i++)
         wide |= expr_is_wide(e) || expr_is_wide(e->terms[i].atom);
@@ -275,7 +275,7 @@ static Code code_of_list(Printer *printer, const Expr *e, const char *separator)
         text_printf(&text, "%s%s", i ? separator : "",
                     e->op == EXPR_ALL ? print_expr(printer, atom) : operand(printer, atom, wide));
     }
-    return narrowed(printer, e, wide, (Code){text.data, true, NULL});
+    return narrowed(printer, e, wide, (Phrase){text.data, true, NULL});
 }
 
 // x * m >> s, where x is small enough for that to be exact in 32 bits.
@@ -290,17 +290,17 @@ static const char *small_division(Printer *printer, Expr *x, int64_t d) {
     return NULL;
 }
 
-static Code code_of_division(Printer *printer, const Expr *e) {
+static Phrase phrase_of_division(Printer *printer, const Expr *e) {
     bool wide = expr_is_wide(e->a) || expr_is_wide(e->b);
     if (is_shift(e)) {
         const char *text = FORMAT(printer, "%s >> %d", operand(printer, e->a, wide),
                                   __builtin_ctzll((uint64_t)e->b->number));
-        return narrowed(printer, e, wide, (Code){text, true, NULL});
+        return narrowed(printer, e, wide, (Phrase){text, true, NULL});
     }
     const char *comment = expr_is_const(e->b) ? FORMAT(printer, "divides by %" PRId64, e->b->number) : NULL;
     const char *small = comment && !wide ? small_division(printer, e->a, e->b->number) : NULL;
     if (small)
-        return (Code){small, true, comment};
+        return (Phrase){small, true, comment};
     Program *program = printer->pool->program;
     Value divisor = expr_to_value(printer->pool, e->b),
           shift = program_op(program, INSTR_SHIFT, divisor, divisor);
@@ -312,55 +312,55 @@ static Code code_of_division(Printer *printer, const Expr *e) {
         program_is_const(program, shift, &bits) ? literal(printer, bits) : scalar(printer, shift, 4);
     const char *text =
         FORMAT(printer, "%squotient(%s, %s, %s)", e->a->low < 0 ? "floor_" : "", x, magic, shift_text);
-    return narrowed(printer, e, wide, (Code){text, false, comment});
+    return narrowed(printer, e, wide, (Phrase){text, false, comment});
 }
 
-static Code code_of_remainder(Printer *printer, const Expr *e) {
+static Phrase phrase_of_remainder(Printer *printer, const Expr *e) {
     bool wide =
         expr_is_wide(e->a) || expr_is_wide(e->b) || (e->a->low < 0 && e->a->low + INT32_MAX < e->b->high);
     const char *x = operand(printer, e->a, wide);
     if (is_shift(e))
         return narrowed(
             printer, e, wide,
-            (Code){FORMAT(printer, "%s & %s", x, literal(printer, e->b->number - 1)), true, NULL});
+            (Phrase){FORMAT(printer, "%s & %s", x, literal(printer, e->b->number - 1)), true, NULL});
     const char *quotient = operand(printer, plain_quotient(printer->pool, e), wide);
     Expr *divisor = expr_max(printer->pool, e->b, expr_const(printer->pool, 1));
     return narrowed(
         printer, e, wide,
-        (Code){FORMAT(printer, "%s - %s * %s", x, quotient, print_operand(printer, divisor)), true, NULL});
+        (Phrase){FORMAT(printer, "%s - %s * %s", x, quotient, print_operand(printer, divisor)), true, NULL});
 }
 
-static Code code_of_call(Printer *printer, const Expr *e, const char *kernel_name, const char *name) {
+static Phrase phrase_of_call(Printer *printer, const Expr *e, const char *kernel_name, const char *name) {
     bool wide = expr_is_wide(e->a) || expr_is_wide(e->b);
     const char *a = print_expr(printer, e->a), *b = print_expr(printer, e->b);
     if (printer->style == STYLE_KERNEL)
         return narrowed(
             printer, e, wide,
-            (Code){FORMAT(printer, "%s%s(%s, %s)", kernel_name, wide ? "<i64>" : "", a, b), false, NULL});
-    return (Code){
+            (Phrase){FORMAT(printer, "%s%s(%s, %s)", kernel_name, wide ? "<i64>" : "", a, b), false, NULL});
+    return (Phrase){
         FORMAT(printer, "%s%s(%s, %s)", printer->style == STYLE_FUNCTION ? "weft_" : "", name, a, b), false,
         NULL};
 }
 
-static Code code_of_operator(Printer *printer, const Expr *e, const char *symbol) {
+static Phrase phrase_of_operator(Printer *printer, const Expr *e, const char *symbol) {
     const char *a = print_operand(printer, e->a), *b = print_operand(printer, e->b);
     return narrowed(printer, e, expr_is_wide(e->a) || expr_is_wide(e->b),
-                    (Code){FORMAT(printer, "%s %s %s", a, symbol, b), true, NULL});
+                    (Phrase){FORMAT(printer, "%s %s %s", a, symbol, b), true, NULL});
 }
 
-static Code code_of_lookup(Printer *printer, const Expr *e) {
+static Phrase phrase_of_lookup(Printer *printer, const Expr *e) {
     const char *table = print_buffer(printer, (int)e->number), *entry = print_operand(printer, e->a);
     if (printer->style == STYLE_PROSE)
-        return (Code){FORMAT(printer, "%s[%s]", table, print_expr(printer, e->a)), false, NULL};
+        return (Phrase){FORMAT(printer, "%s[%s]", table, print_expr(printer, e->a)), false, NULL};
     const char *entries = print_operand(printer, e->c), *limit = print_expr(printer, e->b);
     if (printer->style == STYLE_FUNCTION)
-        return (Code){FORMAT(printer, "weft_entry(%s >= 0 && %s < %s ? %s[%s] : -1, %s)", entry, entry,
-                             entries, table, entry, limit),
-                      false, NULL};
-    return (Code){FORMAT(printer, "(%s)look_up((const %s *)%s, %s, %s, %s)", print_type(e),
-                         DTYPES[printer->request->buffers[e->number].dtype].name, table, entry, entries,
-                         limit),
-                  false, NULL};
+        return (Phrase){FORMAT(printer, "weft_entry(%s >= 0 && %s < %s ? %s[%s] : -1, %s)", entry, entry,
+                               entries, table, entry, limit),
+                        false, NULL};
+    return (Phrase){FORMAT(printer, "(%s)look_up((const %s *)%s, %s, %s, %s)", print_type(e),
+                           DTYPES[printer->request->buffers[e->number].dtype].name, table, entry, entries,
+                           limit),
+                    false, NULL};
 }
 
 static const char *text_of_leaf(Printer *printer, Expr *e) {
@@ -379,30 +379,30 @@ static const char *text_of_leaf(Printer *printer, Expr *e) {
     return variable->multiple == 1 ? name : FORMAT(printer, "(%s / %" PRId64 ")", name, variable->multiple);
 }
 
-static Code code_of(Printer *printer, Expr *e) {
+static Phrase phrase_of(Printer *printer, Expr *e) {
     switch (e->op) {
-    case EXPR_SUM: return code_of_sum(printer, e);
-    case EXPR_PRODUCT: return code_of_list(printer, e, " * ");
-    case EXPR_ALL: return code_of_list(printer, e, printer->style == STYLE_PROSE ? " and " : " && ");
+    case EXPR_SUM: return phrase_of_sum(printer, e);
+    case EXPR_PRODUCT: return phrase_of_list(printer, e, " * ");
+    case EXPR_ALL: return phrase_of_list(printer, e, printer->style == STYLE_PROSE ? " and " : " && ");
     case EXPR_DIV:
     case EXPR_MOD: {
         const char *name = e->op == EXPR_DIV ? "div" : "mod";
         if (printer->style == STYLE_KERNEL)
-            return e->op == EXPR_DIV ? code_of_division(printer, e) : code_of_remainder(printer, e);
-        return printer->style == STYLE_PROSE ? code_of_operator(printer, e, name)
-                                             : code_of_call(printer, e, NULL, name);
+            return e->op == EXPR_DIV ? phrase_of_division(printer, e) : phrase_of_remainder(printer, e);
+        return printer->style == STYLE_PROSE ? phrase_of_operator(printer, e, name)
+                                             : phrase_of_call(printer, e, NULL, name);
     }
-    case EXPR_XOR: return code_of_operator(printer, e, printer->style == STYLE_PROSE ? "xor" : "^");
-    case EXPR_MIN: return code_of_call(printer, e, "least", "min");
-    case EXPR_MAX: return code_of_call(printer, e, "most", "max");
-    case EXPR_LOOKUP: return code_of_lookup(printer, e);
+    case EXPR_XOR: return phrase_of_operator(printer, e, printer->style == STYLE_PROSE ? "xor" : "^");
+    case EXPR_MIN: return phrase_of_call(printer, e, "least", "min");
+    case EXPR_MAX: return phrase_of_call(printer, e, "most", "max");
+    case EXPR_LOOKUP: return phrase_of_lookup(printer, e);
     default: {
         Comparison c = comparison_of(printer->pool, e->a);
         const char *left =
             c.left->op == EXPR_SUM ? print_expr(printer, c.left) : print_operand(printer, c.left);
         const char *right =
             c.right->op == EXPR_SUM ? print_expr(printer, c.right) : print_operand(printer, c.right);
-        return (Code){FORMAT(printer, "%s %s %s", left, c.is_reversed ? "<" : ">=", right), true, NULL};
+        return (Phrase){FORMAT(printer, "%s %s %s", left, c.is_reversed ? "<" : ">=", right), true, NULL};
     }
     }
 }
@@ -416,27 +416,28 @@ static bool deserves_name(const Printer *printer, const Expr *e) {
     return (e->printed->uses > 1 && e->varies) || !is_light;
 }
 
-static Code print(Printer *printer, Expr *e, bool must_name) {
+static Phrase print(Printer *printer, Expr *e, bool must_name) {
     if (is_leaf(printer, e))
-        return (Code){text_of_leaf(printer, e), expr_is_const(e) && e->number < 0, NULL};
+        return (Phrase){text_of_leaf(printer, e), expr_is_const(e) && e->number < 0, NULL};
     struct Printed *state = printed(printer, e);
     if (state->name && state->depth <= printer->depth && printer->scopes[state->depth] == state->scope)
-        return (Code){state->name, false, NULL};
-    Code code = code_of(printer, e);
+        return (Phrase){state->name, false, NULL};
+    Phrase phrase = phrase_of(printer, e);
     if (!must_name && !deserves_name(printer, e))
-        return code;
+        return phrase;
     state->name = print_name(printer, is_condition(e) ? "ok" : e->name ? e->name : "t");
     state->depth = printer->depth;
     state->scope = printer->scopes[printer->depth];
     if (printer->style == STYLE_PROSE)
-        print_line(printer, "%s = %s", state->name, code.text);
+        print_line(printer, "%s = %s", state->name, phrase.text);
     else
         print_line(printer, "const %s %s = %s;%s%s",
                    printer->style == STYLE_FUNCTION ? "long long"
                    : is_condition(e)                ? "bool"
                                                     : print_type(e),
-                   state->name, code.text, code.comment ? " // " : "", code.comment ? code.comment : "");
-    return (Code){state->name, false, NULL};
+                   state->name, phrase.text, phrase.comment ? " // " : "",
+                   phrase.comment ? phrase.comment : "");
+    return (Phrase){state->name, false, NULL};
 }
 
 const char *print_expr(Printer *printer, Expr *e) {
@@ -444,8 +445,8 @@ const char *print_expr(Printer *printer, Expr *e) {
 }
 
 const char *print_operand(Printer *printer, Expr *e) {
-    Code code = print(printer, e, false);
-    return code.is_compound ? FORMAT(printer, "(%s)", code.text) : code.text;
+    Phrase phrase = print(printer, e, false);
+    return phrase.is_compound ? FORMAT(printer, "(%s)", phrase.text) : phrase.text;
 }
 
 void print_hoist(Printer *printer, Expr *e) {

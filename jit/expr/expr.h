@@ -146,7 +146,7 @@ Expr *expr_exact_quotient(ExprPool *pool, Expr *a, Expr *b);
 Expr *expr_flatten(ExprPool *pool, Expr *const *digits, Expr *const *lengths, int count);
 void expr_unflatten(ExprPool *pool, Expr *index, Expr *const *lengths, int count, Expr **digits);
 
-// walk.c: passes over whole graphs
+// walk.c: walks over whole expressions
 
 // Replaces each axis k by values[k], all at once, and simplifies again.
 Expr *expr_substitute(ExprPool *pool, Expr *e, Expr *const *values);

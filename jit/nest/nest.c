@@ -6,28 +6,21 @@
 
 enum { MOST_SPLIT_ROUNDS = 8, STRIDE_SAMPLES = 5 };
 
-const View *move_view(const Move *move, Side side) {
-    if (side == SIDE_DST)
-        return &move->dst;
-    if (side == SIDE_SRC)
-        return move->is_fill ? NULL : &move->src;
-    return move->scale_kind == SCALE_VIEW ? &move->scale : NULL;
-}
-
 static Expr *axis_index(const Nest *nest, int axis) {
     return expr_axis(nest->pool, axis, nest->axes[axis].length);
 }
 
 static void replace_axes(Nest *nest, Expr *const *values) {
-    for (int side = 0; side < SIDE_COUNT; side++)
-        nest->access[side] = access_substitute(nest->pool, nest->access[side], values);
+    FOR_EACH_OPERAND (operand, nest)
+        nest->operands[operand].access =
+            access_substitute(nest->pool, nest->operands[operand].access, values);
 }
 
 static void visit_nest(const Nest *nest, void (*visit)(Expr *node, void *context), void *context) {
     expr_begin_walk(nest->pool);
-    for (int side = 0; side < SIDE_COUNT; side++) {
-        expr_visit(nest->pool, nest->access[side].offset, visit, context);
-        expr_visit(nest->pool, nest->access[side].valid, visit, context);
+    FOR_EACH_OPERAND (operand, nest) {
+        expr_visit(nest->pool, nest->operands[operand].access.offset, visit, context);
+        expr_visit(nest->pool, nest->operands[operand].access.valid, visit, context);
     }
 }
 
@@ -112,12 +105,12 @@ static int linear_axis(const Expr *atom) {
     return axis;
 }
 
-static void find_steps(Nest *nest, Side side) {
+static void find_steps(Nest *nest, int operand) {
     ExprPool *pool = nest->pool;
-    Expr *offset = nest->access[side].offset, *ones[MAX_RANK];
+    Expr *offset = nest->operands[operand].access.offset, *ones[MAX_RANK];
     uint64_t curved = 0;
     for (int k = 0; k < nest->rank; k++) {
-        nest->axes[k].step[side] = expr_const(pool, 0);
+        nest->axes[k].step[operand] = expr_const(pool, 0);
         ones[k] = expr_const(pool, 1);
     }
     for (int i = 0; i < expr_term_count(offset); i++) {
@@ -128,11 +121,11 @@ static void find_steps(Nest *nest, Side side) {
             continue;
         }
         Expr *step = expr_times(pool, expr_substitute(pool, term.atom, ones), term.scale);
-        nest->axes[k].step[side] = expr_add(pool, nest->axes[k].step[side], step);
+        nest->axes[k].step[operand] = expr_add(pool, nest->axes[k].step[operand], step);
     }
     for (int k = 0; k < nest->rank; k++)
         if (curved & bit(k))
-            nest->axes[k].step[side] = NULL;
+            nest->axes[k].step[operand] = NULL;
 }
 
 static int64_t evaluate_at(ExprPool *pool, Expr *e, const int64_t *axes) {
@@ -141,9 +134,9 @@ static int64_t evaluate_at(ExprPool *pool, Expr *e, const int64_t *axes) {
 }
 
 // The median size of a few steps along the axis, from scattered places.
-static int64_t sample_stride(const Nest *nest, Side side, int axis) {
+static int64_t sample_stride(const Nest *nest, int operand, int axis) {
     int64_t steps[STRIDE_SAMPLES];
-    Expr *offset = nest->access[side].offset;
+    Expr *offset = nest->operands[operand].access.offset;
     for (int i = 0; i < STRIDE_SAMPLES; i++) {
         int64_t at[MAX_RANK];
         for (int k = 0; k < nest->rank; k++)
@@ -167,12 +160,12 @@ static void measure(Nest *nest) {
         if (axis->size < 1) // the typical values do not go together
             axis->size = max64(1, min64(axis->length->high, 1 << 16));
     }
-    for (Side side = 0; side < SIDE_COUNT; side++) {
-        find_steps(nest, side);
+    FOR_EACH_OPERAND (operand, nest) {
+        find_steps(nest, operand);
         for (int k = 0; k < nest->rank; k++) {
-            Expr *step = nest->axes[k].step[side];
-            nest->axes[k].stride[side] =
-                step ? abs64(evaluate_at(nest->pool, step, NULL)) : sample_stride(nest, side, k);
+            Expr *step = nest->axes[k].step[operand];
+            nest->axes[k].stride[operand] =
+                step ? abs64(evaluate_at(nest->pool, step, NULL)) : sample_stride(nest, operand, k);
         }
     }
 }
@@ -180,30 +173,30 @@ static void measure(Nest *nest) {
 // The order of a move's elements is free, so every axis may as well climb through the destination.
 static void flip_descending_axes(Nest *nest) {
     Expr *values[MAX_RANK];
-    find_steps(nest, SIDE_DST);
+    find_steps(nest, DST);
     for (int k = 0; k < nest->rank; k++) {
         const Axis *axis = &nest->axes[k];
         values[k] = axis_index(nest, k);
-        if (axis->step[SIDE_DST] && axis->step[SIDE_DST]->high < 0)
+        if (axis->step[DST] && axis->step[DST]->high < 0)
             values[k] = expr_sub(nest->pool, expr_plus(nest->pool, axis->length, -1), values[k]);
     }
     replace_axes(nest, values);
 }
 
-static void sort_by_stride(const Nest *nest, Side side, int *order) {
+static void sort_by_stride(const Nest *nest, int operand, int *order) {
     for (int k = 0; k < nest->rank; k++) {
-        uint64_t key = (uint64_t)nest->axes[k].stride[side] - 1; // a stride of 0 wraps to the end
+        uint64_t key = (uint64_t)nest->axes[k].stride[operand] - 1; // a stride of 0 wraps to the end
         int place = k;
-        for (; place > 0 && (uint64_t)nest->axes[order[place - 1]].stride[side] - 1 > key; place--)
+        for (; place > 0 && (uint64_t)nest->axes[order[place - 1]].stride[operand] - 1 > key; place--)
             order[place] = order[place - 1];
         order[place] = k;
     }
 }
 
 static bool can_fuse(const Nest *nest, int inner, int outer) {
-    for (int side = 0; side < SIDE_COUNT; side++) {
-        Expr *low = nest->axes[inner].step[side], *high = nest->axes[outer].step[side];
-        if (!low || !high || nest->access[side].valid->axes & (bit(inner) | bit(outer)) ||
+    FOR_EACH_OPERAND (operand, nest) {
+        Expr *low = nest->axes[inner].step[operand], *high = nest->axes[outer].step[operand];
+        if (!low || !high || nest->operands[operand].access.valid->axes & (bit(inner) | bit(outer)) ||
             high != expr_mul(nest->pool, low, nest->axes[inner].length))
             return false;
     }
@@ -213,7 +206,7 @@ static bool can_fuse(const Nest *nest, int inner, int outer) {
 // A fused axis has the inner one's steps, so lengthening that and dropping the outer one is all it takes.
 static void sort_and_fuse_axes(Nest *nest) {
     int order[MAX_RANK], kept[MAX_RANK], count = 0;
-    sort_by_stride(nest, SIDE_DST, order);
+    sort_by_stride(nest, DST, order);
     for (int i = 0; i < nest->rank; i++)
         if (count && can_fuse(nest, kept[count - 1], order[i])) {
             Axis *inner = &nest->axes[kept[count - 1]];
@@ -230,27 +223,35 @@ static void count_node(Expr *e, void *context) {
 
 static void finish(Nest *nest) {
     measure(nest);
-    sort_by_stride(nest, SIDE_SRC, nest->order[SIDE_SRC]);
+    FOR_EACH_READ (operand, nest)
+        sort_by_stride(nest, operand, nest->operands[operand].order);
     for (int k = 0; k < nest->rank; k++)
-        nest->order[SIDE_DST][k] = nest->order[SIDE_SCALE][k] = k;
+        nest->operands[DST].order[k] = k;
     nest->complexity = 0;
     visit_nest(nest, count_node, &nest->complexity);
 }
 
-Nest *nest_build(ExprPool *pool, const Move *move, bool rewrite) {
+static NestOperand lower_operand(ExprPool *pool, const View *view) {
+    return (NestOperand){.view = view, .size = DTYPES[view->dtype].size, .access = lower_view(pool, view)};
+}
+
+Nest *nest_build(ExprPool *pool, const Request *request, int move, bool rewrite) {
+    const Graph *graph = request->moves[move].graph;
     Nest *nest = ARENA_NEW(pool->arena, Nest, 1);
     nest->pool = pool;
     nest->move = move;
-    nest->rank = move->dst.shape.rank;
-    nest->label = "";
+    nest->values = values_of(graph);
+    nest->rank = graph->axis_count;
     for (int k = 0; k < nest->rank; k++)
-        nest->axes[k].length = expr_from_value(pool, move->dst.shape.lengths[k]);
-    for (Side side = 0; side < SIDE_COUNT; side++) {
-        const View *view = move_view(move, side);
-        nest->access[side] =
-            view ? lower_view(pool, view) : (Access){expr_const(pool, 0), expr_const(pool, 0)};
-    }
-    nest->is_empty = expr_is(nest->access[SIDE_DST].valid, 0);
+        nest->axes[k].length = expr_from_value(pool, graph->axes[k].length);
+    const View *written = operand_view(graph, nest->values.read_count);
+    for (; nest->read_count < nest->values.read_count; nest->read_count++)
+        nest->operands[nest->read_count] = lower_operand(pool, operand_view(graph, nest->read_count));
+    if (nest->read_count == 0)
+        nest->operands[nest->read_count++] = (NestOperand){
+            .size = DTYPES[written->dtype].size, .access = {expr_const(pool, 0), expr_const(pool, 0)}};
+    nest->operands[DST] = lower_operand(pool, written);
+    nest->is_empty = expr_is(nest->operands[DST].access.valid, 0);
     if (nest->is_empty)
         return nest;
 
@@ -266,11 +267,11 @@ Nest *nest_build(ExprPool *pool, const Move *move, bool rewrite) {
     return nest;
 }
 
-// Makes the first of a side's `count` fastest axes stand for them all.
-static void merge_axes(Nest *nest, Side side, int count) {
-    const int *axes = nest->order[side];
+// Makes the first of an operand's `count` fastest axes stand for them all.
+static void merge_axes(Nest *nest, int operand, int count) {
+    const int *axes = nest->operands[operand].order;
     Expr *values[MAX_RANK], *lengths[MAX_RANK] = {0}, *digits[MAX_RANK],
-                            *length = nest_run_length(nest, side, count);
+                            *length = nest_run_length(nest, operand, count);
     for (int k = 0; k < nest->rank; k++)
         values[k] = axis_index(nest, k);
     for (int i = 0; i < count; i++) {
@@ -280,20 +281,22 @@ static void merge_axes(Nest *nest, Side side, int count) {
     expr_unflatten(nest->pool, axis_index(nest, axes[0]), lengths, count, digits);
     for (int i = 0; i < count; i++)
         values[axes[i]] = digits[i];
-    // On its own side the merged axis is linear by construction, whether or not the rules could see it.
+    // In its own operand the merged axis is linear by construction, whether or not the rules could see it.
     Expr *own[MAX_RANK];
     memcpy(own, values, sizeof own);
     for (int i = 0; i < count; i++)
         own[axes[i]] = axis_index(nest, axes[i]);
-    for (Side each = 0; each < SIDE_COUNT; each++)
-        nest->access[each] = access_substitute(nest->pool, nest->access[each], each == side ? own : values);
+    FOR_EACH_OPERAND (each, nest)
+        nest->operands[each].access =
+            access_substitute(nest->pool, nest->operands[each].access, each == operand ? own : values);
 }
 
 Nest *nest_merge(const Nest *nest, int dst_axes, int src_axes) {
     Nest *merged = arena_copy(nest->pool->arena, nest, 1, sizeof *nest);
-    merged->label = arena_printf(nest->pool->arena, " merged=%d,%d", dst_axes, src_axes);
-    merge_axes(merged, SIDE_DST, dst_axes);
-    merge_axes(merged, SIDE_SRC, src_axes);
+    merged->merged_dst = dst_axes;
+    merged->merged_src = src_axes;
+    merge_axes(merged, DST, dst_axes);
+    merge_axes(merged, SRC, src_axes);
     int kept[MAX_RANK], count = 0;
     for (int k = 0; k < nest->rank; k++)
         if (!expr_is(merged->axes[k].length, 1))
@@ -303,26 +306,26 @@ Nest *nest_merge(const Nest *nest, int dst_axes, int src_axes) {
     return merged;
 }
 
-bool nest_is_broken(const Nest *nest, int axis, Side side) {
-    return *nest->label && !nest->axes[axis].step[side];
+bool nest_is_broken(const Nest *nest, int axis, int operand) {
+    return nest->merged_dst && !nest->axes[axis].step[operand];
 }
 
-int nest_contiguous_axes(const Nest *nest, Side side) {
+int nest_contiguous_axes(const Nest *nest, int operand) {
     Expr *length = expr_const(nest->pool, 1);
     for (int i = 0; i < nest->rank; i++) {
-        int k = nest->order[side][i];
-        if (nest->axes[k].step[side] != length || nest->access[side].valid->axes & bit(k))
+        int k = nest->operands[operand].order[i];
+        if (nest->axes[k].step[operand] != length || nest->operands[operand].access.valid->axes & bit(k))
             return i;
         length = expr_mul(nest->pool, length, nest->axes[k].length);
     }
     return nest->rank;
 }
 
-int64_t nest_row_alignment(const Nest *nest, Side side, int count) {
+int64_t nest_row_alignment(const Nest *nest, int operand, int count) {
     uint64_t run = 0;
     for (int i = 0; i < count; i++)
-        run |= bit(nest->order[side][i]);
-    Expr *offset = nest->access[side].offset;
+        run |= bit(nest->operands[operand].order[i]);
+    Expr *offset = nest->operands[operand].access.offset;
     int64_t alignment = abs64(expr_constant(offset));
     for (int i = 0; i < expr_term_count(offset); i++) {
         Term term = expr_term(offset, i);
@@ -333,9 +336,9 @@ int64_t nest_row_alignment(const Nest *nest, Side side, int count) {
     return alignment;
 }
 
-Expr *nest_run_length(const Nest *nest, Side side, int count) {
+Expr *nest_run_length(const Nest *nest, int operand, int count) {
     Expr *length = expr_const(nest->pool, 1);
     for (int i = 0; i < count; i++)
-        length = expr_mul(nest->pool, length, nest->axes[nest->order[side][i]].length);
+        length = expr_mul(nest->pool, length, nest->axes[nest->operands[operand].order[i]].length);
     return length;
 }

@@ -6,50 +6,63 @@
 #define WEFT_JIT_NEST_NEST_H
 
 #include "jit/nest/lower.h"
+#include "jit/nest/values.h"
 
-typedef enum { SIDE_SRC, SIDE_SCALE, SIDE_DST, SIDE_COUNT } Side;
+// A nest's operands are its reads, from SRC up, and its one write, DST. Tiles are shaped to suit SRC and DST,
+// and any other read follows along. A fill has a SRC too, which has no view and is valid nowhere.
+enum { SRC = 0, DST = MOST_READS, OPERAND_SLOTS };
+
+#define FOR_EACH_READ(operand, nest) for (int operand = SRC; (operand) < (nest)->read_count; (operand)++)
+#define FOR_EACH_OPERAND(operand, nest)       \
+    for (int operand = SRC; (operand) <= DST; \
+         (operand) = (operand) + 1 == (nest)->read_count ? DST : (operand) + 1)
+
+typedef struct {
+    const View *view;
+    int size; // of an element, in bytes
+    Access access;
+    int order[MAX_RANK]; // the axes from its fastest to its slowest; broadcast ones last
+} NestOperand;
 
 typedef struct {
     Expr *length;
-    int64_t size;               // the length, or a typical one if it is given at launch
-    Expr *step[SIDE_COUNT];     // the offset's exact change along the axis; NULL where it is not linear
-    int64_t stride[SIDE_COUNT]; // its usual change. Plans are chosen by this, but never rely on it
+    int64_t size;                  // the length, or a typical one if it is given at launch
+    Expr *step[OPERAND_SLOTS];     // the offset's exact change along the axis; NULL where it is not linear
+    int64_t stride[OPERAND_SLOTS]; // its usual change. Plans are chosen by this, but never rely on it
 } Axis;
 
 typedef struct {
     ExprPool *pool;
-    const Move *move;
+    int move; // its index in the request
+    Values values;
     bool is_empty;
     int rank; // at least 1
     Axis axes[MAX_RANK];
-    Access access[SIDE_COUNT];       // valid nowhere for a view that the move lacks
-    int order[SIDE_COUNT][MAX_RANK]; // the axes from each side's fastest to its slowest; broadcast ones last
-    int complexity;                  // nodes in all the accesses
-    const char *label;               // empty, or how it was merged
+    int read_count; // at least 1
+    NestOperand operands[OPERAND_SLOTS];
+    int complexity;             // nodes in all the accesses
+    int merged_dst, merged_src; // the arguments of nest_merge(), if that made it; else 0
 } Nest;
 
 // Without `rewrite` the axes stay the view's own.
-Nest *nest_build(ExprPool *pool, const Move *move, bool rewrite);
+Nest *nest_build(ExprPool *pool, const Request *request, int move, bool rewrite);
 
 // The nest with the destination's `dst_axes` fastest axes merged into one, and likewise the source's. They
 // must be contiguous, and not the same axes. That brings division back, but lets a tile be cut anywhere along
 // them.
 Nest *nest_merge(const Nest *nest, int dst_axes, int src_axes);
 
-// Whether the axis is a merge of ones that are apart on this side, so that its stride there holds only
+// Whether the axis is a merge of ones that are apart in this operand, so that its stride there holds only
 // briefly.
-bool nest_is_broken(const Nest *nest, int axis, Side side);
+bool nest_is_broken(const Nest *nest, int axis, int operand);
 
-// NULL for a view that the move lacks.
-const View *move_view(const Move *move, Side side);
+// How many of an operand's fastest axes provably form one gapless ascending run with one condition.
+int nest_contiguous_axes(const Nest *nest, int operand);
 
-// How many of a side's fastest axes provably form one gapless ascending run with one condition.
-int nest_contiguous_axes(const Nest *nest, Side side);
+// A number of elements that divides an operand's offset wherever its `count` fastest axes are 0.
+int64_t nest_row_alignment(const Nest *nest, int operand, int count);
 
-// A number of elements that divides a side's offset wherever its `count` fastest axes are 0.
-int64_t nest_row_alignment(const Nest *nest, Side side, int count);
-
-// The product of the lengths of a side's `count` fastest axes.
-Expr *nest_run_length(const Nest *nest, Side side, int count);
+// The product of the lengths of an operand's `count` fastest axes.
+Expr *nest_run_length(const Nest *nest, int operand, int count);
 
 #endif

@@ -1,48 +1,49 @@
-// What follows from a job and a plan by arithmetic alone.
+// What follows from a goal and a plan by arithmetic alone.
 #include "jit/schedule/plan.h"
 
 #include "protocol/base/integers.h"
 
-bool job_reads(const Job *job) {
-    return !expr_is(job->nest->access[SIDE_SRC].valid, 0);
+bool goal_reads(const Goal *goal) {
+    return !expr_is(goal->nest->operands[SRC].access.valid, 0);
 }
 
-int job_element_size(const Job *job, Side side) {
-    const View *view = move_view(job->nest->move, side);
-    return DTYPES[(view ? view : &job->nest->move->dst)->dtype].size;
+int goal_element_size(const Goal *goal, int operand) {
+    return goal->nest->operands[operand].size;
 }
 
-int job_widest(const Job *job, Side side) {
-    const Move *move = job->nest->move;
+int goal_widest(const Goal *goal, int operand) {
+    const Nest *nest = goal->nest;
     // A complex pointer may sit halfway between two aligned elements, which no skew can mend.
-    if (job->any_pointer && (side == SIDE_SCALE || DTYPES[move->dst.dtype].kind == KIND_COMPLEX))
+    bool has_skew =
+        (operand == SRC || operand == DST) && DTYPES[nest->operands[DST].view->dtype].kind != KIND_COMPLEX;
+    if (goal->any_pointer && !has_skew)
         return 1;
-    return side == SIDE_DST && move->add ? 1 : VECTOR_BYTES / job_element_size(job, side);
+    return operand == DST && nest->values.adds ? 1 : VECTOR_BYTES / goal_element_size(goal, operand);
 }
 
-Expr *job_skew(const Job *job, Side side) {
-    if (!job->any_pointer || job_widest(job, side) == 1)
-        return expr_const(job->nest->pool, 0);
-    int bytes = side == SIDE_DST ? (int)max64(job->chip->sector_bytes, VECTOR_BYTES) : VECTOR_BYTES;
-    return expr_index(job->nest->pool, side == SIDE_DST ? INDEX_DST_SKEW : INDEX_SRC_SKEW,
-                      bytes / job_element_size(job, side));
+Expr *goal_skew(const Goal *goal, int operand) {
+    if (!goal->any_pointer || goal_widest(goal, operand) == 1)
+        return expr_const(goal->nest->pool, 0);
+    int bytes = operand == DST ? (int)max64(goal->chip->sector_bytes, VECTOR_BYTES) : VECTOR_BYTES;
+    return expr_index(goal->nest->pool, operand == DST ? INDEX_DST_SKEW : INDEX_SRC_SKEW,
+                      bytes / goal_element_size(goal, operand));
 }
 
-int64_t job_row_alignment(const Job *job, Side side, int axes) {
-    return job->any_pointer ? 1 : nest_row_alignment(job->nest, side, axes);
+int64_t goal_row_alignment(const Goal *goal, int operand, int axes) {
+    return goal->any_pointer ? 1 : nest_row_alignment(goal->nest, operand, axes);
 }
 
 int plan_sector(const Plan *plan) {
-    const Job *job = plan->job;
-    return (int)max64(job->chip->sector_bytes / job_element_size(job, SIDE_DST), plan->width);
+    const Goal *goal = plan->goal;
+    return (int)max64(goal->chip->sector_bytes / goal_element_size(goal, DST), plan->width);
 }
 
 int plan_shift(const Plan *plan) {
-    const Job *job = plan->job;
+    const Goal *goal = plan->goal;
     if (plan->edges != EDGES_SHIFTED)
         return 0;
     int sector = plan_sector(plan);
-    return sector - (int)gcd(sector, job_row_alignment(job, SIDE_DST, plan->run_axes));
+    return sector - (int)gcd(sector, goal_row_alignment(goal, DST, plan->run_axes));
 }
 
 int plan_load_extent(const Plan *plan, int axis) {
@@ -53,18 +54,18 @@ int plan_load_extent(const Plan *plan, int axis) {
 }
 
 static int64_t order_key(const Plan *plan, int axis) {
-    const Job *job = plan->job;
-    const int64_t *stride = job->nest->axes[axis].stride;
+    const Goal *goal = plan->goal;
+    const int64_t *stride = goal->nest->axes[axis].stride;
     if (plan->order == ORDER_DST)
         return axis;
-    int64_t step = plan->order == ORDER_SRC ? stride[SIDE_SRC] : min64(stride[SIDE_SRC], stride[SIDE_DST]);
+    int64_t step = plan->order == ORDER_SRC ? stride[SRC] : min64(stride[SRC], stride[DST]);
     return saturating_product(step, plan->extent[axis]);
 }
 
 int plan_tile_order(const Plan *plan, int *axes) {
     int64_t keys[MAX_RANK];
     int count = 0;
-    for (int k = plan->run_axes - 1; k < plan->job->nest->rank; k++) {
+    for (int k = plan->run_axes - 1; k < plan->goal->nest->rank; k++) {
         keys[k] = order_key(plan, k);
         int place = count++;
         for (; place > 0 && keys[axes[place - 1]] > keys[k]; place--)
@@ -75,9 +76,9 @@ int plan_tile_order(const Plan *plan, int *axes) {
 }
 
 int plan_rows(const Plan *plan) {
-    const Job *job = plan->job;
+    const Goal *goal = plan->goal;
     int rows = 1;
-    for (int k = plan->run_axes; k < job->nest->rank; k++)
+    for (int k = plan->run_axes; k < goal->nest->rank; k++)
         rows *= plan->extent[k];
     return rows;
 }
@@ -89,14 +90,16 @@ const char *plan_schedule(const Plan *plan) {
 }
 
 const char *plan_text(const Plan *plan) {
-    const Job *job = plan->job;
+    const Goal *goal = plan->goal;
     static const char *const EDGES[] = {"", " peeled", " shifted"}, *const ORDERS[] = {"dst", "src",
                                                                                        "nearest"};
-    Text text = {.arena = job->nest->pool->arena};
-    text_printf(&text, "%s%s run=%d/%d", plan_schedule(plan), job->nest->label, plan->run_length,
-                plan->run_axes);
+    Text text = {.arena = goal->nest->pool->arena};
+    text_printf(&text, "%s", plan_schedule(plan));
+    if (goal->nest->merged_dst)
+        text_printf(&text, " merged=%d,%d", goal->nest->merged_dst, goal->nest->merged_src);
+    text_printf(&text, " run=%d/%d", plan->run_length, plan->run_axes);
     const char *separator = " rows=";
-    for (int k = plan->run_axes; k < job->nest->rank; k++)
+    for (int k = plan->run_axes; k < goal->nest->rank; k++)
         if (plan->extent[k] > 1) {
             text_printf(&text, "%s%d:%d", separator, k, plan->extent[k]);
             separator = ",";

@@ -6,7 +6,7 @@
 //   direct     each thread reads its elements from the source and writes them;
 //   registers  the same with several rows at a time, so that whole vectors are read and shuffled;
 //   tile       the block first copies the tile to shared memory, in the source's order.
-// A plan only arranges the work. Which accesses become vectors is proved from their offsets (transfers.h).
+// A plan only arranges the work. Which accesses become vectors is proved from their offsets (vectorize.h).
 #ifndef WEFT_JIT_SCHEDULE_PLAN_H
 #define WEFT_JIT_SCHEDULE_PLAN_H
 
@@ -34,10 +34,10 @@ typedef struct {
     int shared_bytes; // at most
     int batch_words;  // registers that a thread's loads in flight may hold
     double tiles;     // for any pointer: the blocks that the aligned plan gets, and so this one
-} Job;
+} Goal;
 
 typedef struct {
-    const Job *job;
+    const Goal *goal;
     bool staged;       // through shared memory
     const int *extent; // of a tile, by axis. Along the run of a direct plan it is only an estimate
     int run_axes, run_length;
@@ -49,17 +49,17 @@ typedef struct {
     int threads;
 } Plan;
 
-bool job_reads(const Job *job);
-int job_element_size(const Job *job, Side side);
+bool goal_reads(const Goal *goal);
+int goal_element_size(const Goal *goal, int operand);
 
-// The most elements of a side that one access may move.
-int job_widest(const Job *job, Side side);
+// The most elements of an operand that one access may move.
+int goal_widest(const Goal *goal, int operand);
 
-// How many elements a side's pointer lies past an aligned address: 0 unless the job is for any pointer.
-Expr *job_skew(const Job *job, Side side);
+// How many elements an operand's pointer lies past an aligned address: 0 unless the goal is for any pointer.
+Expr *goal_skew(const Goal *goal, int operand);
 
 // A number of elements that divides the address of every row of `axes` axes; 0 if any does.
-int64_t job_row_alignment(const Job *job, Side side, int axes);
+int64_t goal_row_alignment(const Goal *goal, int operand, int axes);
 
 // Shifted edges: the elements in the unit that rows move back to, and the furthest that one moves.
 int plan_sector(const Plan *plan);
@@ -77,10 +77,5 @@ const char *plan_schedule(const Plan *plan);
 
 // One line that tells the plan from all others for its nest.
 const char *plan_text(const Plan *plan);
-
-// candidates.c: every plan worth weighing, for the nest or a merged form of it, and the one that serves any
-// nest.
-Plan *plan_candidates(const Job *job, int *count);
-Plan plan_plain(const Job *job);
 
 #endif

@@ -7,7 +7,7 @@
 enum { MOST_UNROLLED_ELEMENTS = 128 };
 
 typedef struct {
-    const Job *job;
+    const Goal *goal;
     const Plan *plan;
     const Nest *nest;
     ExprPool *pool;
@@ -25,7 +25,7 @@ typedef struct {
 typedef struct {
     Expr *index[MAX_RANK], *local[MAX_RANK];
     Expr *in_bounds;
-    Access start[SIDE_COUNT]; // at the run's first element; set on demand
+    Access start[OPERAND_SLOTS]; // at the run's first element; set on demand
 } Row;
 
 // A tile's number has one digit for the run and one for each other axis.
@@ -81,10 +81,10 @@ static void find_row(const Builder *b, Expr *number, const int *axes, int count,
     }
 }
 
-static Access row_start(const Builder *b, Row *row, Side side) {
-    if (!row->start[side].offset)
-        row->start[side] = access_substitute(b->pool, b->nest->access[side], row->index);
-    return row->start[side];
+static Access row_start(const Builder *b, Row *row, int operand) {
+    if (!row->start[operand].offset)
+        row->start[operand] = access_substitute(b->pool, b->nest->operands[operand].access, row->index);
+    return row->start[operand];
 }
 
 static uint64_t axis_set(const int *axes, int count) {
@@ -94,21 +94,21 @@ static uint64_t axis_set(const int *axes, int count) {
     return set;
 }
 
-// A side's access at `position` of the run along `axes`.
-static Access access_in_row(const Builder *b, Row *row, Side side, const int *axes, int count,
+// An operand's access at `position` of the run along `axes`.
+static Access access_in_row(const Builder *b, Row *row, int operand, const int *axes, int count,
                             Expr *position) {
     ExprPool *pool = b->pool;
     const Nest *nest = b->nest;
     Expr *lengths[MAX_RANK] = {0}, *digits[MAX_RANK], *index[MAX_RANK],
-         *step = nest->axes[axes[0]].step[side], *next = step;
-    bool is_even = step && !(nest->access[side].valid->axes & axis_set(axes, count));
+         *step = nest->axes[axes[0]].step[operand], *next = step;
+    bool is_even = step && !(nest->operands[operand].access.valid->axes & axis_set(axes, count));
     for (int i = 0; i < count; i++) {
         lengths[i] = nest->axes[axes[i]].length;
-        is_even = is_even && nest->axes[axes[i]].step[side] == next;
+        is_even = is_even && nest->axes[axes[i]].step[operand] == next;
         next = is_even ? expr_mul(pool, next, lengths[i]) : NULL;
     }
     if (is_even) {
-        Access start = row_start(b, row, side);
+        Access start = row_start(b, row, operand);
         return (Access){expr_add(pool, start.offset, expr_mul(pool, position, step)), start.valid};
     }
     expr_unflatten(pool, position, lengths, count, digits);
@@ -116,7 +116,7 @@ static Access access_in_row(const Builder *b, Row *row, Side side, const int *ax
         index[k] = row->index[k];
     for (int i = 0; i < count; i++)
         index[axes[i]] = digits[i];
-    return access_substitute(pool, nest->access[side], index);
+    return access_substitute(pool, nest->operands[operand].access, index);
 }
 
 static Access only_if(ExprPool *pool, Access access, Expr *condition) {
@@ -142,12 +142,12 @@ static Item deal_items(const Builder *b, Phase *phase, int rows, int columns, in
     if (whole_rows && ceil_div(items, whole_rows) * 4 <= ceil_div(items, threads) * 5)
         dealt = whole_rows;
     int steps = (int)ceil_div(items, dealt);
-    int most = words ? b->job->batch_words / words : 1;
+    int most = words ? b->goal->batch_words / words : 1;
     int batches = (int)ceil_div(steps, max64(most, 1));
     phase->batch = (int)ceil_div(steps, batches);
     phase->steps = phase->batch * batches;
     phase->unrolled =
-        !b->job->any_pointer && !phase->is_edge && steps * phase->element_count <= MOST_UNROLLED_ELEMENTS;
+        !b->goal->any_pointer && !phase->is_edge && steps * phase->element_count <= MOST_UNROLLED_ELEMENTS;
     Expr *thread = expr_index(pool, INDEX_THREAD, threads);
     Expr *item = expr_add(pool, thread, expr_times(pool, expr_index(pool, INDEX_STEP, phase->steps), dealt));
     Expr *exists = expr_and(pool, expr_less(pool, thread, expr_const(pool, dealt)),
@@ -171,13 +171,13 @@ static Phase *add_phase(Builder *b, const char *title, int element_count) {
 
 static void read_source(const Builder *b, Draft *draft, int element, Row *row, const int *axes, int count,
                         Expr *position, Expr *wanted) {
-    for (Side side = SIDE_SRC; side <= SIDE_SCALE; side++) {
-        Access access = b->nest->access[side];
+    FOR_EACH_READ (operand, b->nest) {
+        Access access = b->nest->operands[operand].access;
         if (!expr_is(access.valid, 0))
-            access = access_in_row(b, row, side, axes, count, position);
-        if (side == SIDE_SRC)
+            access = access_in_row(b, row, operand, axes, count, position);
+        if (operand == SRC)
             draft->phase->source_valid[element] = access.valid;
-        draft->access[side][element] = only_if(b->pool, access, wanted);
+        draft->access[operand][element] = only_if(b->pool, access, wanted);
     }
 }
 
@@ -187,7 +187,7 @@ static Expr *negation(ExprPool *pool, Expr *condition) {
 
 // Whether the offsets [low, high] are in the source's buffer.
 static Expr *is_in_source(const Builder *b, Expr *low, Expr *high) {
-    Expr *extent = expr_from_value(b->pool, b->nest->move->src.extent);
+    Expr *extent = expr_from_value(b->pool, b->nest->operands[SRC].view->extent);
     return expr_and(b->pool, expr_non_negative(b->pool, low), expr_less(b->pool, high, extent));
 }
 
@@ -197,7 +197,7 @@ static Expr *tile_nears_an_end(const Builder *b) {
     Expr *high = expr_plus(pool, b->staging.corner, b->plan->load_width - 1);
     for (int k = 0; k < b->nest->rank; k++)
         if (b->staging.extent[k] > 1) {
-            Expr *reach = expr_times(pool, b->nest->axes[k].step[SIDE_SRC], b->staging.extent[k] - 1);
+            Expr *reach = expr_times(pool, b->nest->axes[k].step[SRC], b->staging.extent[k] - 1);
             low = expr_add(pool, low, expr_min(pool, reach, zero));
             high = expr_add(pool, high, expr_max(pool, reach, zero));
         }
@@ -210,7 +210,7 @@ static void add_load_phase(Builder *b, Draft *draft, bool clips) {
     ExprPool *pool = b->pool;
     const Plan *plan = b->plan;
     const Staging *staging = &b->staging;
-    const int *axes = b->nest->order[SIDE_SRC];
+    const int *axes = b->nest->operands[SRC].order;
     int width = plan->load_width, count = plan->load_axes, last = axes[count - 1];
     Phase *phase = add_phase(
         b, clips ? "Vectors that straddle an end of the buffer." : "Read the tile along the source's rows.",
@@ -231,8 +231,8 @@ static void add_load_phase(Builder *b, Draft *draft, bool clips) {
     Expr *wanted = expr_and(pool, item.exists, row.in_bounds), *shared = staging_offset(staging, row.local),
          *source = NULL;
     if (plan->covering) {
-        Expr *skew = job_skew(b->job, SIDE_SRC);
-        Expr *address = expr_add(pool, expr_add(pool, row_start(b, &row, SIDE_SRC).offset, first), skew);
+        Expr *skew = goal_skew(b->goal, SRC);
+        Expr *address = expr_add(pool, expr_add(pool, row_start(b, &row, SRC).offset, first), skew);
         Expr *lead = expr_named(expr_mod_by(pool, address, width), "lead");
         source = expr_add(pool, expr_sub(pool, align_down(pool, address, width), skew), column);
         Expr *is_whole = is_in_source(b, source, expr_plus(pool, source, width - 1));
@@ -244,15 +244,15 @@ static void add_load_phase(Builder *b, Draft *draft, bool clips) {
                      expr_less(pool, expr_sub(pool, column, lead), expr_const(pool, staging->row_length)));
     }
     // Without covering, the vector is all inside the run or all outside.
-    wanted = expr_and(pool, wanted, expr_less(pool, position, nest_run_length(b->nest, SIDE_SRC, count)));
+    wanted = expr_and(pool, wanted, expr_less(pool, position, nest_run_length(b->nest, SRC, count)));
     if (first->low < 0)
         wanted = expr_and(pool, wanted, expr_non_negative(pool, expr_plus(pool, position, width - 1)));
     for (int e = 0; e < width; e++) {
         read_source(b, draft, e, &row, axes, count, expr_plus(pool, position, e), wanted);
         if (source)
-            draft->access[SIDE_SRC][e].offset = expr_plus(pool, source, e);
+            draft->access[SRC][e].offset = expr_plus(pool, source, e);
         Expr *offset = expr_plus(pool, expr_add(pool, shared, column), e);
-        draft->access[SIDE_DST][e] = (Access){offset, wanted};
+        draft->access[DST][e] = (Access){offset, wanted};
         draft->padding_key[e] = plan->covering ? item.row : offset;
     }
 }
@@ -271,8 +271,8 @@ static Window find_window(const Builder *b, Row *row) {
     Window window = {.base = expr_times(pool, b->run_tile, plan->run_length), .first = expr_const(pool, 0)};
     if (plan->edges == EDGES_WHOLE)
         return window;
-    Expr *skew = job_skew(b->job, SIDE_DST);
-    window.address = expr_add(pool, row_start(b, row, SIDE_DST).offset, skew);
+    Expr *skew = goal_skew(b->goal, DST);
+    window.address = expr_add(pool, row_start(b, row, DST).offset, skew);
     int unit = plan->edges == EDGES_SHIFTED ? plan_sector(plan) : plan->width;
     int ahead = plan->edges == EDGES_SHIFTED ? 0 : unit - 1;
     Expr *reach = expr_plus(pool, expr_add(pool, window.address, window.base), ahead);
@@ -284,7 +284,7 @@ static Window find_window(const Builder *b, Row *row) {
 
 static void find_destination_row(const Builder *b, Expr *number, Row *row) {
     find_row(b, number, b->row_axes, b->row_axis_count, b->plan->extent,
-             axis_set(b->nest->order[SIDE_DST], b->plan->run_axes), row);
+             axis_set(b->nest->operands[DST].order, b->plan->run_axes), row);
 }
 
 // Adds the element at `position` of a row's share. `in_tile` keeps a read of shared memory in bounds.
@@ -292,10 +292,10 @@ static void write_element(const Builder *b, Draft *draft, int element, Row *row,
                           Expr *position, Expr *in_tile) {
     ExprPool *pool = b->pool;
     const Plan *plan = b->plan;
-    const int *axes = b->nest->order[SIDE_DST];
+    const int *axes = b->nest->operands[DST].order;
     Expr *wanted = expr_and(pool, in_tile, row->in_bounds), *in_run = expr_add(pool, window->base, position);
-    draft->access[SIDE_DST][element] =
-        only_if(pool, access_in_row(b, row, SIDE_DST, axes, plan->run_axes, in_run), wanted);
+    draft->access[DST][element] =
+        only_if(pool, access_in_row(b, row, DST, axes, plan->run_axes, in_run), wanted);
     if (!plan->staged) {
         read_source(b, draft, element, row, axes, plan->run_axes, in_run, wanted);
         return;
@@ -308,8 +308,8 @@ static void write_element(const Builder *b, Draft *draft, int element, Row *row,
                    last + 1, row->local);
     // Rows past the nest's end are still in the tile, and reading them lets neighbouring rows share a load.
     Access read = {staging_offset(&b->staging, row->local), plan->edges == EDGES_WHOLE ? in_tile : wanted};
-    draft->access[SIDE_SRC][element] = read;
-    draft->access[SIDE_SCALE][element] = (Access){expr_const(pool, 0), expr_const(pool, 0)};
+    draft->access[SRC][element] = read;
+
     draft->padding_key[element] = plan->covering ? staging_row(&b->staging, row->local) : read.offset;
     draft->phase->source_valid[element] = expr_const(pool, 1);
 }
@@ -336,7 +336,7 @@ static void add_store_phase(Builder *b, Draft *draft) {
         for (int j = 0; j < width; j++) {
             write_element(b, draft, d * width + j, &row, &window, expr_plus(pool, position, j), whole);
             if (window.offset)
-                draft->access[SIDE_DST][d * width + j].offset =
+                draft->access[DST][d * width + j].offset =
                     expr_plus(pool, expr_add(pool, window.offset, column), j);
         }
     }
@@ -386,38 +386,38 @@ static void add_edge_phase(Builder *b, Draft *draft, bool is_tail) {
         write_element(b, draft, 0, &row, &window, position, wanted);
 }
 
-bool phase_is_shared(const Phase *phase, Side side) {
-    return side == SIDE_SRC ? phase->reads_shared : side == SIDE_DST && phase->writes_shared;
-}
-
 static void group_transfers(const Builder *b, const Draft *draft) {
     Phase *phase = draft->phase;
-    for (Side side = 0; side < SIDE_COUNT; side++) {
-        bool shared = phase_is_shared(phase, side);
-        if (side == SIDE_DST && !shared && b->nest->move->add) {
-            phase->transfers[side] = transfers_separate(b->pool, draft->access[side], phase->element_count);
+    FOR_EACH_OPERAND (operand, b->nest) {
+        if (phase->reads_shared && operand != SRC && operand != DST)
+            continue; // the tile was converted on its way in
+        bool shared = phase_is_shared(phase, operand);
+        if (operand == DST && !shared && b->nest->values.adds) {
+            phase->transfers[operand] =
+                transfers_separate(b->pool, draft->access[operand], phase->element_count);
             continue;
         }
-        int widest = shared ? VECTOR_BYTES / job_element_size(b->job, SIDE_DST) : job_widest(b->job, side);
-        phase->transfers[side] = transfers_group(b->pool, draft->access[side], phase->element_count, widest,
-                                                 shared ? expr_const(b->pool, 0) : job_skew(b->job, side));
+        int widest = shared ? VECTOR_BYTES / goal_element_size(b->goal, DST) : goal_widest(b->goal, operand);
+        phase->transfers[operand] =
+            transfers_group(b->pool, draft->access[operand], phase->element_count, widest,
+                            shared ? expr_const(b->pool, 0) : goal_skew(b->goal, operand));
     }
 }
 
 static Route *build(const Plan *plan, int item_words) {
-    const Job *job = plan->job;
-    const Nest *nest = job->nest;
+    const Goal *goal = plan->goal;
+    const Nest *nest = goal->nest;
     Route *route = ARENA_NEW(nest->pool->arena, Route, 1);
-    *route = (Route){.job = *job, .plan = *plan};
-    Builder b = {.job = job,
+    *route = (Route){.goal = *goal, .plan = *plan};
+    Builder b = {.goal = goal,
                  .plan = plan,
                  .nest = nest,
                  .pool = nest->pool,
                  .route = route,
                  .item_words = item_words,
-                 .run_total = nest_run_length(nest, SIDE_DST, plan->run_axes)};
+                 .run_total = nest_run_length(nest, DST, plan->run_axes)};
     for (int i = 0; i < nest->rank; i++) {
-        int axis = nest->order[SIDE_SRC][i];
+        int axis = nest->operands[SRC].order[i];
         if (axis >= plan->run_axes && plan->extent[axis] > 1)
             b.row_axes[b.row_axis_count++] = axis;
     }
@@ -446,12 +446,12 @@ static Route *build(const Plan *plan, int item_words) {
 // either.
 static int count_item_words(const Route *route) {
     int words = 0;
-    for (Side side = SIDE_SRC; side <= SIDE_SCALE; side++) {
-        const Transfers *loads = &route->phases[0].transfers[side];
+    FOR_EACH_READ (operand, route->goal.nest) {
+        const Transfers *loads = &route->phases[0].transfers[operand];
         for (int i = 0; i < loads->count; i++)
             if (!expr_is(loads->list[i].access.valid, 0))
-                words += (int)max64(loads->list[i].count * job_element_size(&route->job, side) / 4,
-                                    route->job.any_pointer ? 1 : 2);
+                words += (int)max64(loads->list[i].count * goal_element_size(&route->goal, operand) / 4,
+                                    route->goal.any_pointer ? 1 : 2);
     }
     return words;
 }
@@ -460,26 +460,29 @@ static int count_item_words(const Route *route) {
 // shrink.
 Route *route_build(const Plan *plan) {
     int elements = plan->staged ? plan->load_width : plan->width * plan->depth;
-    int hoped = job_reads(plan->job) ? (int)ceil_div(elements * job_element_size(plan->job, SIDE_SRC), 4) : 0;
+    int hoped = goal_reads(plan->goal) ? (int)ceil_div(elements * goal_element_size(plan->goal, SRC), 4) : 0;
     Route *route = build(plan, hoped);
     int words = count_item_words(route), batch = route->phases[0].batch;
-    return batch > 1 && words * batch > plan->job->batch_words ? build(plan, words) : route;
+    return batch > 1 && words * batch > plan->goal->batch_words ? build(plan, words) : route;
 }
 
-int route_widest(const Route *route, Side side) {
+int route_widest(const Route *route, int operand) {
     int64_t widest = 0;
     for (int i = 0; i < route->phase_count; i++)
-        if (!phase_is_shared(&route->phases[i], side))
-            widest = max64(widest, transfers_widest(&route->phases[i].transfers[side]));
-    return (int)widest * job_element_size(&route->job, side);
+        if (!phase_is_shared(&route->phases[i], operand))
+            widest = max64(widest, transfers_widest(&route->phases[i].transfers[operand]));
+    return (int)widest * goal_element_size(&route->goal, operand);
 }
 
-int route_alignment(const Route *route, Side side) {
-    const View *view = move_view(route->job.nest->move, side);
-    return view && route_widest(route, side) > DTYPES[view->dtype].alignment ? route_widest(route, side) : 0;
+int route_alignment(const Route *route, int operand) {
+    const View *view = route->goal.nest->operands[operand].view;
+    return view && route_widest(route, operand) > DTYPES[view->dtype].alignment ? route_widest(route, operand)
+                                                                                : 0;
 }
 
 bool route_needs_alignment(const Route *route) {
-    return route_alignment(route, SIDE_SRC) || route_alignment(route, SIDE_SCALE) ||
-           route_alignment(route, SIDE_DST);
+    FOR_EACH_OPERAND (operand, route->goal.nest)
+        if (route_alignment(route, operand))
+            return true;
+    return false;
 }

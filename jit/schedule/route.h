@@ -4,27 +4,13 @@
 #ifndef WEFT_JIT_SCHEDULE_ROUTE_H
 #define WEFT_JIT_SCHEDULE_ROUTE_H
 
+#include "jit/schedule/phase.h"
 #include "jit/schedule/plan.h"
-#include "jit/schedule/vectorize.h"
-
-typedef struct {
-    const char *title;
-    Expr *when; // the same for the whole block
-    int steps;
-    int batch;     // steps whose loads are all issued before their stores; it divides `steps`
-    bool unrolled; // for a batch of 1
-    bool reads_shared, writes_shared;
-    bool clips;          // its loads straddle an end of the buffer
-    bool is_edge;        // few of its threads have anything to do
-    int element_count;   // at each step
-    Expr **source_valid; // by element; where it is not, the pad value is written
-    Transfers transfers[SIDE_COUNT];
-} Phase;
 
 enum { MOST_PHASES = 5 };
 
 typedef struct {
-    Job job;
+    Goal goal;
     Plan plan;
     Expr *tiles;
     int phase_count;
@@ -34,14 +20,11 @@ typedef struct {
 
 Route *route_build(const Plan *plan);
 
-// Whether a phase's transfers on this side go to shared memory, which holds destination elements.
-bool phase_is_shared(const Phase *phase, Side side);
+// The bytes in the widest access to an operand's buffer; 0 if there is none.
+int route_widest(const Route *route, int operand);
 
-// The bytes in the widest access to a side's buffer; 0 if there is none.
-int route_widest(const Route *route, Side side);
-
-// The bytes that a side's pointer must be aligned to, if that is more than a request promises; else 0.
-int route_alignment(const Route *route, Side side);
+// The bytes that an operand's pointer must be aligned to, if that is more than a request promises; else 0.
+int route_alignment(const Route *route, int operand);
 bool route_needs_alignment(const Route *route);
 
 #endif

@@ -1,11 +1,11 @@
 #include "jit/schedule/staging.h"
 
-#include "jit/search/count.h"
+#include "jit/schedule/banks.h"
 #include "protocol/base/integers.h"
 
 // The most that a covering plan adds to an axis's pitch.
 static int most_residue(const Staging *staging, int axis) {
-    Expr *step = staging->job->nest->axes[axis].step[SIDE_SRC];
+    Expr *step = staging->goal->nest->axes[axis].step[SRC];
     int width = staging->plan->load_width;
     if (!staging->plan->covering || !step)
         return 0;
@@ -14,12 +14,12 @@ static int most_residue(const Staging *staging, int axis) {
 }
 
 void staging_init(Staging *staging, const Plan *plan) {
-    const Nest *nest = plan->job->nest;
-    *staging = (Staging){.job = plan->job, .plan = plan, .rows = 1, .row_length = 1};
+    const Nest *nest = plan->goal->nest;
+    *staging = (Staging){.goal = plan->goal, .plan = plan, .rows = 1, .row_length = 1};
     for (int k = 0; k < nest->rank; k++)
         staging->extent[k] = plan_load_extent(plan, k);
     for (int i = 0; i < plan->load_axes; i++) {
-        int k = nest->order[SIDE_SRC][i];
+        int k = nest->operands[SRC].order[i];
         staging->pitch[k] = staging->row_length;
         staging->row_length *= staging->extent[k];
     }
@@ -31,7 +31,7 @@ void staging_init(Staging *staging, const Plan *plan) {
             staging->row_axes[staging->row_axis_count++] = k;
             staging->rows *= staging->extent[k];
             int residue = most_residue(staging, k);
-            int least_residue = residue && expr_is_const(nest->axes[k].step[SIDE_SRC]) ? residue : 0;
+            int least_residue = residue && expr_is_const(nest->axes[k].step[SRC]) ? residue : 0;
             staging->pitch[k] = (int)round_up(span - least_residue, width);
             span += (staging->extent[k] - 1) * (staging->pitch[k] + residue);
         }
@@ -39,7 +39,7 @@ void staging_init(Staging *staging, const Plan *plan) {
 }
 
 void staging_place(Staging *staging, Expr *const *origin) {
-    const Nest *nest = staging->job->nest;
+    const Nest *nest = staging->goal->nest;
     const Plan *plan = staging->plan;
     ExprPool *pool = nest->pool;
     Expr *corner[MAX_RANK];
@@ -52,26 +52,26 @@ void staging_place(Staging *staging, Expr *const *origin) {
         return;
     for (int i = 0; i < staging->row_axis_count; i++) {
         int k = staging->row_axes[i];
-        Expr *step = nest->axes[k].step[SIDE_SRC];
+        Expr *step = nest->axes[k].step[SRC];
         Expr *residue = expr_mod_by(pool, step, plan->load_width);
         staging->stride[k] = expr_add(pool, staging->stride[k], residue);
     }
-    staging->corner = expr_substitute(pool, nest->access[SIDE_SRC].offset, corner);
-    Expr *address = expr_add(pool, staging->corner, job_skew(staging->job, SIDE_SRC));
+    staging->corner = expr_substitute(pool, nest->operands[SRC].access.offset, corner);
+    Expr *address = expr_add(pool, staging->corner, goal_skew(staging->goal, SRC));
     staging->base = expr_named(expr_mod_by(pool, address, plan->load_width), "lead");
 }
 
 Expr *staging_offset(const Staging *staging, Expr *const *local) {
-    Sum offset = {.pool = staging->job->nest->pool};
+    Sum offset = {.pool = staging->goal->nest->pool};
     sum_add(&offset, staging->base, 1);
-    for (int k = 0; k < staging->job->nest->rank; k++)
+    for (int k = 0; k < staging->goal->nest->rank; k++)
         if (staging->extent[k] > 1)
             sum_add(&offset, expr_mul(offset.pool, local[k], staging->stride[k]), 1);
     return sum_finish(&offset);
 }
 
 Expr *staging_row(const Staging *staging, Expr *const *local) {
-    Sum row = {.pool = staging->job->nest->pool};
+    Sum row = {.pool = staging->goal->nest->pool};
     for (int i = 0, rows = 1; i < staging->row_axis_count; rows *= staging->extent[staging->row_axes[i++]])
         sum_add(&row, local[staging->row_axes[i]], rows);
     return sum_finish(&row);
@@ -97,18 +97,18 @@ typedef struct {
     int keys;
     Padding best;
     double least;
-} Search;
+} PaddingSearch;
 
-static Side shared_side(const Phase *phase) {
-    return phase->reads_shared ? SIDE_SRC : SIDE_DST;
+static int shared_operand(const Phase *phase) {
+    return phase->reads_shared ? SRC : DST;
 }
 
-static void sample_phase(Search *search, const Draft *draft) {
-    const Job *job = search->staging->job;
-    ExprPool *pool = job->nest->pool;
+static void sample_phase(PaddingSearch *search, const Draft *draft) {
+    const Goal *goal = search->staging->goal;
+    ExprPool *pool = goal->nest->pool;
     Transfers transfers =
-        transfers_group(pool, draft->access[shared_side(draft->phase)], draft->phase->element_count,
-                        VECTOR_BYTES / job_element_size(job, SIDE_DST), expr_const(pool, 0));
+        transfers_group(pool, draft->access[shared_operand(draft->phase)], draft->phase->element_count,
+                        VECTOR_BYTES / goal_element_size(goal, DST), expr_const(pool, 0));
     search->unit = (int)max64(search->unit, transfers_widest(&transfers));
     int count = (int)min64(transfers.count, SAMPLED_TRANSFERS);
     for (int i = 0; i < count; i++) {
@@ -116,34 +116,34 @@ static void sample_phase(Search *search, const Draft *draft) {
         Sample *sample = &search->samples[search->sample_count++];
         *sample = (Sample){.width = transfer->count,
                            .weight = (double)draft->phase->steps * transfers.count / count};
-        traffic_sample(job, transfer->access.offset, sample->offsets);
-        traffic_sample(job, draft->padding_key[transfer->elements[0]], sample->keys);
+        wave_sample(pool, goal->chip, transfer->access.offset, sample->offsets);
+        wave_sample(pool, goal->chip, draft->padding_key[transfer->elements[0]], sample->keys);
     }
 }
 
-static int padded_bytes(const Search *search, Padding padding) {
+static int padded_bytes(const PaddingSearch *search, Padding padding) {
     int elements = search->staging->elements + (search->keys - 1) / padding.period * padding.size;
-    return elements * job_element_size(search->staging->job, SIDE_DST);
+    return elements * goal_element_size(search->staging->goal, DST);
 }
 
-static void try_padding(Search *search, Padding padding) {
-    const Job *job = search->staging->job;
-    int size = job_element_size(job, SIDE_DST), bytes = padded_bytes(search, padding);
-    if (padding.size && (bytes > job->shared_bytes || bytes > search->staging->elements * size * 4 / 3))
+static void try_padding(PaddingSearch *search, Padding padding) {
+    const Goal *goal = search->staging->goal;
+    int size = goal_element_size(goal, DST), bytes = padded_bytes(search, padding);
+    if (padding.size && (bytes > goal->shared_bytes || bytes > search->staging->elements * size * 4 / 3))
         return;
     double cycles = 0;
     for (int i = 0; i < search->sample_count; i++) {
         const Sample *sample = &search->samples[i];
         int64_t offsets[MOST_LANES];
-        for (int lane = 0; lane < job->chip->wave; lane++)
+        for (int lane = 0; lane < goal->chip->wave; lane++)
             offsets[lane] =
                 sample->offsets[lane] + floor_div(sample->keys[lane], padding.period) * padding.size;
         // Padding that is finer than a vector breaks it up.
         int width = (int)gcd(
             sample->width,
             gcd(padding.size, search->staging->plan->covering || !padding.size ? 0 : padding.period));
-        cycles += sample->weight * sample->width / width *
-                  (traffic_bank_cycles(job->chip, offsets, size, width) + 0.5);
+        cycles +=
+            sample->weight * sample->width / width * (bank_cycles(goal->chip, offsets, size, width) + 0.5);
     }
     // Earlier tries cost less arithmetic or space, so a later one has to be clearly better.
     if (!padding.size || cycles < search->least * 0.9) {
@@ -152,21 +152,21 @@ static void try_padding(Search *search, Padding padding) {
     }
 }
 
-static void try_period(Search *search, int period) {
+static void try_period(PaddingSearch *search, int period) {
     for (int size = search->word; size <= 4 * search->unit; size *= 2)
         if (search->staging->plan->covering || period % min64(size, search->unit) == 0)
             try_padding(search, (Padding){period, size});
 }
 
 int staging_pad(const Staging *staging, Draft *drafts, int count) {
-    const Job *job = staging->job;
+    const Goal *goal = staging->goal;
     const Plan *plan = staging->plan;
-    ExprPool *pool = job->nest->pool;
-    int size = job_element_size(job, SIDE_DST), row = plan->covering ? 1 : staging->row_length;
-    Search search = {.staging = staging,
-                     .unit = (int)max64(plan->load_width, job->chip->bank_bytes / size),
-                     .word = (int)max64(job->chip->bank_bytes / size, 1),
-                     .keys = staging->rows * row};
+    ExprPool *pool = goal->nest->pool;
+    int size = goal_element_size(goal, DST), row = plan->covering ? 1 : staging->row_length;
+    PaddingSearch search = {.staging = staging,
+                            .unit = (int)max64(plan->load_width, goal->chip->bank_bytes / size),
+                            .word = (int)max64(goal->chip->bank_bytes / size, 1),
+                            .keys = staging->rows * row};
     for (int i = 0; i < count; i++)
         if (!drafts[i].phase->is_edge)
             sample_phase(&search, &drafts[i]);
@@ -175,7 +175,7 @@ int staging_pad(const Staging *staging, Draft *drafts, int count) {
     for (int rows = 32; rows >= 1; rows /= 2)
         try_period(&search, rows * row);
     for (int turns = 8; turns >= 1 && !plan->covering; turns /= 2)
-        try_period(&search, turns * job->chip->banks * job->chip->bank_bytes / size);
+        try_period(&search, turns * goal->chip->banks * goal->chip->bank_bytes / size);
 
     Expr *padding = expr_const(pool, search.best.size);
     if (staging->row_axis_count && !expr_is_const(staging->stride[staging->row_axes[0]])) {
@@ -188,7 +188,7 @@ int staging_pad(const Staging *staging, Draft *drafts, int count) {
     }
     for (int i = 0; i < count && search.best.size; i++)
         for (int e = 0; e < drafts[i].phase->element_count; e++) {
-            Expr **offset = &drafts[i].access[shared_side(drafts[i].phase)][e].offset;
+            Expr **offset = &drafts[i].access[shared_operand(drafts[i].phase)][e].offset;
             *offset = expr_add(
                 pool, *offset,
                 expr_mul(pool, expr_div_by(pool, drafts[i].padding_key[e], search.best.period), padding));

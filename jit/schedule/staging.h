@@ -5,10 +5,11 @@
 #ifndef WEFT_JIT_SCHEDULE_STAGING_H
 #define WEFT_JIT_SCHEDULE_STAGING_H
 
-#include "jit/schedule/route.h"
+#include "jit/schedule/phase.h"
+#include "jit/schedule/plan.h"
 
 typedef struct {
-    const Job *job;
+    const Goal *goal;
     const Plan *plan;
     int extent[MAX_RANK];
     int row_axes[MAX_RANK], row_axis_count; // destination-fastest first, so that a thread's reads are even
@@ -18,13 +19,6 @@ typedef struct {
     Expr *stride[MAX_RANK], *base;
     Expr *corner; // covering: the source offset of the tile's first element
 } Staging;
-
-// A phase whose elements are not yet grouped into transfers.
-typedef struct {
-    Phase *phase;
-    Access access[SIDE_COUNT][MOST_ITEM_ELEMENTS];
-    Expr *padding_key[MOST_ITEM_ELEMENTS]; // padding goes after every so many of these
-} Draft;
 
 // Sets the numbers, and builds no expression.
 void staging_init(Staging *staging, const Plan *plan);

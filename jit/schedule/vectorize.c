@@ -7,43 +7,45 @@ typedef struct {
     int count;
     Expr *bases[MOST_ITEM_ELEMENTS]; // offsets without their constant
     bool placed[MOST_ITEM_ELEMENTS];
-} Item;
+} Grouping;
 
-static bool are_related(const Item *item, int a, int b) {
-    return item->bases[a] == item->bases[b] && item->elements[a].valid == item->elements[b].valid;
+static bool are_related(const Grouping *grouping, int a, int b) {
+    return grouping->bases[a] == grouping->bases[b] &&
+           grouping->elements[a].valid == grouping->elements[b].valid;
 }
 
 // How far element b lies past element a, if that is known and below a vector; else -1.
-static int distance(const Item *item, int a, int b) {
+static int distance(const Grouping *grouping, int a, int b) {
     __int128 gap =
-        (__int128)expr_constant(item->elements[b].offset) - expr_constant(item->elements[a].offset);
-    return !item->placed[b] && are_related(item, a, b) && gap >= 0 && gap < 16 ? (int)gap : -1;
+        (__int128)expr_constant(grouping->elements[b].offset) - expr_constant(grouping->elements[a].offset);
+    return !grouping->placed[b] && are_related(grouping, a, b) && gap >= 0 && gap < 16 ? (int)gap : -1;
 }
 
-static int lowest_relative(const Item *item, int element) {
-    for (int other = 0; other < item->count; other++)
-        if (!item->placed[other] && are_related(item, element, other) &&
-            expr_constant(item->elements[other].offset) < expr_constant(item->elements[element].offset))
+static int lowest_relative(const Grouping *grouping, int element) {
+    for (int other = 0; other < grouping->count; other++)
+        if (!grouping->placed[other] && are_related(grouping, element, other) &&
+            expr_constant(grouping->elements[other].offset) <
+                expr_constant(grouping->elements[element].offset))
             element = other;
     return element;
 }
 
-static void place_vector(Item *item, Transfers *transfers, int lowest, int width) {
+static void place_vector(Grouping *grouping, Transfers *transfers, int lowest, int width) {
     unsigned present = 0;
-    for (int e = 0; e < item->count; e++) {
-        int lane = distance(item, lowest, e);
-        present |= lane < 0 ? 0 : 1U << lane;
+    for (int e = 0; e < grouping->count; e++) {
+        int position = distance(grouping, lowest, e);
+        present |= position < 0 ? 0 : 1U << position;
     }
     while (~present & ((1U << width) - 1))
         width /= 2;
     Transfer *transfer = &transfers->list[transfers->count];
-    *transfer = (Transfer){.access = item->elements[lowest], .count = width};
-    for (int e = 0; e < item->count; e++) {
-        int lane = distance(item, lowest, e);
-        if (lane >= 0 && lane < width) {
-            transfer->elements[lane] = e;
-            transfers->places[e] = (Place){transfers->count, lane};
-            item->placed[e] = true;
+    *transfer = (Transfer){.access = grouping->elements[lowest], .count = width};
+    for (int e = 0; e < grouping->count; e++) {
+        int position = distance(grouping, lowest, e);
+        if (position >= 0 && position < width) {
+            transfer->elements[position] = e;
+            transfers->places[e] = (Place){transfers->count, position};
+            grouping->placed[e] = true;
         }
     }
     transfers->count++;
@@ -64,15 +66,15 @@ Transfers transfers_separate(ExprPool *pool, const Access *elements, int count) 
 }
 
 Transfers transfers_group(ExprPool *pool, const Access *elements, int count, int widest, Expr *skew) {
-    Item item = {.elements = elements, .count = count};
+    Grouping grouping = {.elements = elements, .count = count};
     Transfers transfers = make_room(pool, count);
     for (int e = 0; e < count; e++)
-        item.bases[e] = expr_plus(pool, elements[e].offset, -expr_constant(elements[e].offset));
+        grouping.bases[e] = expr_plus(pool, elements[e].offset, -expr_constant(elements[e].offset));
     for (int e = 0; e < count; e++)
-        while (!item.placed[e]) {
-            int lowest = lowest_relative(&item, e);
+        while (!grouping.placed[e]) {
+            int lowest = lowest_relative(&grouping, e);
             int64_t alignment = expr_divisor(expr_add(pool, elements[lowest].offset, skew));
-            place_vector(&item, &transfers, lowest, (int)gcd(widest, alignment));
+            place_vector(&grouping, &transfers, lowest, (int)gcd(widest, alignment));
         }
     return transfers;
 }

@@ -12,11 +12,11 @@ enum { MOST_ITEM_ELEMENTS = 64 };
 typedef struct {
     Access access; // of its lowest element
     int count;
-    int elements[16]; // by lane: one of the thread's elements that lies there
+    int elements[16]; // by position: one of the thread's elements that lies there
 } Transfer;
 
 typedef struct {
-    int transfer, lane;
+    int transfer, position;
 } Place;
 
 typedef struct {

@@ -1,8 +1,8 @@
-// Lists the plans that are legal for a job. Nothing here judges them: that is cost.c.
-//
 // A tile is grown along the destination's fastest axes until it spans some number of bytes there, and along
 // the source's until it spans some number there, over several axes each if they are short. Every pair of such
 // spans gives a box, and every box a few ways to deal it out to threads.
+#include "jit/search/candidates.h"
+
 #include "jit/schedule/staging.h"
 #include "protocol/base/integers.h"
 
@@ -10,7 +10,7 @@
 
 enum {
     LEAST_SPAN = 32,
-    MOST_SPAN = 32 << 10, // bytes along one side
+    MOST_SPAN = 32 << 10, // bytes along one operand
     LEAST_TILE_BYTES = 1 << 10,
     MOST_TILE_BYTES = 48 << 10,
     MOST_MERGED_SPAN = 1 << 10,
@@ -22,9 +22,9 @@ enum {
 };
 
 typedef struct {
-    const Job *job;
+    const Goal *goal;
     const Nest *nest;
-    int contiguous[SIDE_COUNT];
+    int contiguous[OPERAND_SLOTS];
     int most_elements; // in an item
 
     Plan *plans;
@@ -37,13 +37,13 @@ static void add_plan(Lister *l, Plan plan) {
     *ARENA_PUSH(l->nest->pool->arena, l->plans, l->count) = plan;
 }
 
-// Adds a box with each size of block that the job allows and that its items can occupy.
+// Adds a box with each size of block that the goal allows and that its items can occupy.
 static void add_blocks(Lister *l, Plan plan) {
     int items = plan_rows(&plan) * plan.run_length / plan.width / plan.depth;
-    plan.threads = l->job->threads ? l->job->threads : DEFAULT_THREADS;
+    plan.threads = l->goal->threads ? l->goal->threads : DEFAULT_THREADS;
     add_plan(l, plan);
     plan.threads = 2 * DEFAULT_THREADS;
-    if (!l->job->threads && items > DEFAULT_THREADS)
+    if (!l->goal->threads && items > DEFAULT_THREADS)
         add_plan(l, plan);
 }
 
@@ -51,24 +51,22 @@ static bool spans_axis(const Nest *nest, int axis, int extent) {
     return expr_is(nest->axes[axis].length, extent);
 }
 
-static int64_t run_divisor(const Nest *nest, Side side, int axes) {
+static int64_t run_divisor(const Nest *nest, int operand, int axes) {
     int64_t divisor = 1;
     for (int i = 0; i < axes; i++)
-        divisor = saturating_product(divisor, expr_divisor(nest->axes[nest->order[side][i]].length));
+        divisor =
+            saturating_product(divisor, expr_divisor(nest->axes[nest->operands[operand].order[i]].length));
     return divisor;
 }
 
 // Whether the run is whole items, and they are aligned as far as the destination shows.
 static bool has_whole_edges(const Lister *l, const Plan *plan) {
-    if (plan->run_length % plan->width || run_divisor(l->nest, SIDE_DST, plan->run_axes) % plan->width)
+    if (plan->run_length % plan->width || run_divisor(l->nest, DST, plan->run_axes) % plan->width)
         return false;
-    int axes = (int)min64(l->contiguous[SIDE_DST], plan->run_axes);
+    int axes = (int)min64(l->contiguous[DST], plan->run_axes);
     if (axes == 0)
-        return plan->width == 1 ||
-               (!l->job->any_pointer && run_divisor(l->nest, SIDE_DST, 1) % plan->width == 0);
-    return gcd(job_row_alignment(l->job, SIDE_DST, axes), run_divisor(l->nest, SIDE_DST, axes)) %
-               plan->width ==
-           0;
+        return plan->width == 1 || (!l->goal->any_pointer && run_divisor(l->nest, DST, 1) % plan->width == 0);
+    return gcd(goal_row_alignment(l->goal, DST, axes), run_divisor(l->nest, DST, axes)) % plan->width == 0;
 }
 
 // Adds the plan with each kind of edge that it can have and needs.
@@ -76,7 +74,7 @@ static void add_edges(Lister *l, Plan plan, void (*next)(Lister *, Plan)) {
     bool is_whole = has_whole_edges(l, &plan);
     if (is_whole)
         next(l, plan);
-    if (plan.depth > 1 || job_widest(l->job, SIDE_DST) == 1 || plan.run_axes > l->contiguous[SIDE_DST])
+    if (plan.depth > 1 || goal_widest(l->goal, DST) == 1 || plan.run_axes > l->contiguous[DST])
         return;
     plan.edges = EDGES_SHIFTED;
     int last = plan.run_axes - 1;
@@ -90,43 +88,43 @@ static void add_edges(Lister *l, Plan plan, void (*next)(Lister *, Plan)) {
 }
 
 static bool can_cover(const Lister *l, const Plan *plan, const Staging *staging) {
-    if (plan->load_axes > l->contiguous[SIDE_SRC] || l->nest->move->scale_kind == SCALE_VIEW)
+    if (plan->load_axes > l->contiguous[SRC] || l->nest->read_count > 1)
         return false;
     for (int i = 0; i < staging->row_axis_count; i++)
-        if (!l->nest->axes[staging->row_axes[i]].step[SIDE_SRC])
+        if (!l->nest->axes[staging->row_axes[i]].step[SRC])
             return false;
     return staging->row_length >= plan->load_width;
 }
 
 static void add_if_it_fits(Lister *l, const Plan *plan, const Staging *staging) {
     int padding = plan->covering ? staging->rows : 0; // what a stride that is given at launch may need
-    if ((staging->elements + padding) * job_element_size(l->job, SIDE_DST) <= l->job->shared_bytes)
+    if ((staging->elements + padding) * goal_element_size(l->goal, DST) <= l->goal->shared_bytes)
         add_blocks(l, *plan);
 }
 
 // A staged plan loads the widest vectors that its rows are made of, or covers them with wider ones.
 static void add_loads(Lister *l, Plan plan) {
     const Nest *nest = l->nest;
-    const int *order = nest->order[SIDE_SRC];
+    const int *order = nest->operands[SRC].order;
     int64_t inner = 1;
     int last = order[0];
     for (plan.load_axes = 1; plan.load_axes < nest->rank; last = order[plan.load_axes++]) {
         int next = order[plan.load_axes];
         if (!spans_axis(nest, last, plan_load_extent(&plan, last)) ||
             plan_load_extent(&plan, last) != plan.extent[last] || plan.extent[next] == 1 ||
-            nest_is_broken(nest, next, SIDE_SRC) ||
-            nest->axes[next].stride[SIDE_SRC] !=
-                saturating_product(nest->axes[last].stride[SIDE_SRC], plan.extent[last]))
+            nest_is_broken(nest, next, SRC) ||
+            nest->axes[next].stride[SRC] !=
+                saturating_product(nest->axes[last].stride[SRC], plan.extent[last]))
             break;
         inner *= plan.extent[last];
     }
-    int64_t widest = min64(job_widest(l->job, SIDE_SRC), VECTOR_BYTES / job_element_size(l->job, SIDE_DST));
+    int64_t widest = min64(goal_widest(l->goal, SRC), VECTOR_BYTES / goal_element_size(l->goal, DST));
     while (widest > l->most_elements)
         widest /= 2;
-    int64_t whole = gcd(widest, run_divisor(nest, SIDE_SRC, plan.load_axes));
+    int64_t whole = gcd(widest, run_divisor(nest, SRC, plan.load_axes));
     whole = gcd(whole, inner * gcd(plan.extent[last], plan_load_extent(&plan, last)));
-    if (plan.load_axes <= l->contiguous[SIDE_SRC] || l->job->any_pointer)
-        whole = gcd(whole, job_row_alignment(l->job, SIDE_SRC, plan.load_axes));
+    if (plan.load_axes <= l->contiguous[SRC] || l->goal->any_pointer)
+        whole = gcd(whole, goal_row_alignment(l->goal, SRC, plan.load_axes));
 
     Staging staging;
     plan.load_width = (int)whole;
@@ -137,7 +135,7 @@ static void add_loads(Lister *l, Plan plan) {
         plan.covering = true;
         staging_init(&staging, &plan);
         add_if_it_fits(l, &plan, &staging);
-    } else if (whole > 1 && l->contiguous[SIDE_SRC] == 0) { // the vectors may not be provable
+    } else if (whole > 1 && l->contiguous[SRC] == 0) { // the vectors may not be provable
         plan.load_width = 1;
         staging_init(&staging, &plan);
         add_if_it_fits(l, &plan, &staging);
@@ -145,7 +143,7 @@ static void add_loads(Lister *l, Plan plan) {
 }
 
 static bool item_fits(const Lister *l, int elements) {
-    int64_t size = max64(job_element_size(l->job, SIDE_SRC), job_element_size(l->job, SIDE_DST));
+    int64_t size = max64(goal_element_size(l->goal, SRC), goal_element_size(l->goal, DST));
     return elements <= l->most_elements && elements * size <= MOST_ITEM_BYTES;
 }
 
@@ -153,13 +151,12 @@ static bool item_fits(const Lister *l, int elements) {
 static void add_depths(Lister *l, Plan plan) {
     void (*next)(Lister *, Plan) = plan.staged ? add_loads : add_blocks;
     add_edges(l, plan, next);
-    int size = job_element_size(l->job, plan.staged ? SIDE_DST : SIDE_SRC), rows = plan_rows(&plan);
-    for (int i = 0; i < l->nest->rank && !l->job->any_pointer; i++) {
-        int axis = l->nest->order[SIDE_SRC][i];
+    int size = goal_element_size(l->goal, plan.staged ? DST : SRC), rows = plan_rows(&plan);
+    for (int i = 0; i < l->nest->rank && !l->goal->any_pointer; i++) {
+        int axis = l->nest->operands[SRC].order[i];
         if (axis < plan.run_axes)
             continue;
-        int64_t gap = saturating_product(l->nest->axes[axis].stride[SIDE_SRC], size),
-                extent = plan.extent[axis];
+        int64_t gap = saturating_product(l->nest->axes[axis].stride[SRC], size), extent = plan.extent[axis];
         for (plan.depth = 2; gap && gap < VECTOR_BYTES && item_fits(l, plan.depth * plan.width);
              plan.depth++) {
             int64_t bytes = plan.depth * gap;
@@ -173,20 +170,20 @@ static void add_depths(Lister *l, Plan plan) {
 }
 
 static void add_widths(Lister *l, Plan plan, void (*next)(Lister *, Plan)) {
-    int size = job_element_size(l->job, SIDE_DST), before = l->count;
-    for (plan.width = job_widest(l->job, SIDE_DST); plan.width >= 1; plan.width /= 2)
+    int size = goal_element_size(l->goal, DST), before = l->count;
+    for (plan.width = goal_widest(l->goal, DST); plan.width >= 1; plan.width /= 2)
         if (item_fits(l, plan.width) &&
-            (plan.width * size >= 4 || l->count == before || (plan.width == 1 && l->job->any_pointer)))
+            (plan.width * size >= 4 || l->count == before || (plan.width == 1 && l->goal->any_pointer)))
             next(l, plan);
 }
 
 // Widens the box along a side's fastest axes until it spans about `bytes` there.
-static void grow_box(const Lister *l, Side side, int bytes, int *extent) {
+static void grow_box(const Lister *l, int operand, int bytes, int *extent) {
     const Nest *nest = l->nest;
-    int size = job_element_size(l->job, side), sector = l->job->chip->sector_bytes;
+    int size = goal_element_size(l->goal, operand), sector = l->goal->chip->sector_bytes;
     int64_t inner = size;
     for (int i = 0; i < nest->rank && inner * 3 <= bytes * 2; i++) {
-        int k = nest->order[side][i];
+        int k = nest->operands[operand].order[i];
         const Axis *axis = &nest->axes[k];
         int64_t wanted = ceil_div(bytes, inner);
         if (expr_is_const(axis->length) && (axis->size <= wanted * 3 / 2 || extent[k] == axis->size)) {
@@ -198,7 +195,7 @@ static void grow_box(const Lister *l, Side side, int bytes, int *extent) {
         // vectors.
         // A few shares may be larger than wanted. Of many, that would only spoil each one's alignment.
         int64_t slack = axis->size < FEW_SHARES * wanted ? (wanted - 1) / 2 : 0;
-        int64_t unit = l->job->chip->line_bytes, shares = max64(ceil_div(axis->size - slack, wanted), 1);
+        int64_t unit = l->goal->chip->line_bytes, shares = max64(ceil_div(axis->size - slack, wanted), 1);
         int64_t even =
             max64(expr_is_const(axis->length) ? ceil_div(axis->size, shares) : min64(wanted, axis->size),
                   extent[k]);
@@ -225,10 +222,10 @@ static void add_box(Lister *l, int dst_span, int src_span) {
     int extent[MAX_RANK];
     for (int k = 0; k < MAX_RANK; k++)
         extent[k] = 1;
-    grow_box(l, SIDE_DST, dst_span, extent);
-    if (job_reads(l->job))
-        grow_box(l, SIDE_SRC, src_span, extent);
-    int64_t bytes = max64(job_element_size(l->job, SIDE_SRC), job_element_size(l->job, SIDE_DST));
+    grow_box(l, DST, dst_span, extent);
+    if (goal_reads(l->goal))
+        grow_box(l, SRC, src_span, extent);
+    int64_t bytes = max64(goal_element_size(l->goal, SRC), goal_element_size(l->goal, DST));
     bool is_all = true;
     for (int k = 0; k < nest->rank; k++) {
         bytes = saturating_product(bytes, extent[k]);
@@ -237,22 +234,21 @@ static void add_box(Lister *l, int dst_span, int src_span) {
     if (bytes > MOST_TILE_BYTES || (bytes < LEAST_TILE_BYTES && !is_all) || !is_new_box(l, extent))
         return;
 
-    Plan plan = {.job = l->job,
+    Plan plan = {.goal = l->goal,
                  .extent = l->boxes[l->box_count - 1],
                  .run_axes = 1,
                  .run_length = extent[0],
                  .depth = 1};
-    int most = l->contiguous[SIDE_DST] &&
-                       nest_run_length(nest, SIDE_DST, l->contiguous[SIDE_DST])->high >= VECTOR_BYTES
-                   ? l->contiguous[SIDE_DST]
+    int most = l->contiguous[DST] && nest_run_length(nest, DST, l->contiguous[DST])->high >= VECTOR_BYTES
+                   ? l->contiguous[DST]
                    : nest->rank;
     while (plan.run_axes < most && spans_axis(nest, plan.run_axes - 1, extent[plan.run_axes - 1]) &&
            extent[plan.run_axes] > 1)
         plan.run_length *= extent[plan.run_axes++];
-    if (plan_rows(&plan) > 1 && !*nest->label)
+    if (plan_rows(&plan) > 1 && !nest->merged_dst)
         add_widths(l, plan, add_depths);
     plan.staged = true;
-    if (job_reads(l->job))
+    if (goal_reads(l->goal))
         add_widths(l, plan, add_depths);
 }
 
@@ -270,44 +266,43 @@ static Plan flat_plan(const Nest *nest, Plan plan, int steps) {
 }
 
 static void add_flat_plans(Lister *l, Plan plan) {
-    for (int steps = 1;
-         steps <= 8 && steps * plan.width * job_element_size(l->job, SIDE_DST) <= MOST_ITEM_BYTES;
+    for (int steps = 1; steps <= 8 && steps * plan.width * goal_element_size(l->goal, DST) <= MOST_ITEM_BYTES;
          steps *= 2) {
         Plan flat = flat_plan(l->nest, plan, steps);
         if (has_whole_edges(l, &flat))
             add_plan(l, flat);
         flat.edges = EDGES_SHIFTED;
-        if (plan.run_axes <= l->contiguous[SIDE_DST] && job_widest(l->job, SIDE_DST) > 1 &&
+        if (plan.run_axes <= l->contiguous[DST] && goal_widest(l->goal, DST) > 1 &&
             (!has_whole_edges(l, &flat) || plan_shift(&flat)))
             add_plan(l, flat);
     }
 }
 
-Plan plan_plain(const Job *job) {
-    Plan plan = {.job = arena_copy(job->nest->pool->arena, job, 1, sizeof *job),
-                 .run_axes = job->nest->rank,
+Plan plan_plain(const Goal *goal) {
+    Plan plan = {.goal = arena_copy(goal->nest->pool->arena, goal, 1, sizeof *goal),
+                 .run_axes = goal->nest->rank,
                  .width = 1,
                  .depth = 1,
-                 .threads = job->threads ? job->threads : DEFAULT_THREADS};
-    return flat_plan(job->nest, plan, 1);
+                 .threads = goal->threads ? goal->threads : DEFAULT_THREADS};
+    return flat_plan(goal->nest, plan, 1);
 }
 
-static void begin_nest(Lister *l, const Job *job, const Nest *nest) {
-    Job *own = arena_copy(nest->pool->arena, job, 1, sizeof *job);
+static void begin_nest(Lister *l, const Goal *goal, const Nest *nest) {
+    Goal *own = arena_copy(nest->pool->arena, goal, 1, sizeof *goal);
     own->nest = nest;
-    *l = (Lister){.job = own,
+    *l = (Lister){.goal = own,
                   .nest = nest,
 
                   .plans = l->plans,
                   .count = l->count};
-    l->contiguous[SIDE_SRC] = nest_contiguous_axes(nest, SIDE_SRC);
-    l->contiguous[SIDE_DST] = nest_contiguous_axes(nest, SIDE_DST);
+    l->contiguous[SRC] = nest_contiguous_axes(nest, SRC);
+    l->contiguous[DST] = nest_contiguous_axes(nest, DST);
     l->most_elements = (int)max64(min64(MOST_ITEM_NODES / (nest->complexity + 1), MOST_ITEM_ELEMENTS), 1);
 }
 
 static void add_runs(Lister *l, int threads) {
     const Nest *nest = l->nest;
-    Plan flat = {.job = l->job, .run_axes = nest->rank, .depth = 1, .threads = threads};
+    Plan flat = {.goal = l->goal, .run_axes = nest->rank, .depth = 1, .threads = threads};
     add_widths(l, flat, add_flat_plans);
     // Leaving the slower axes out of the run lets rows be aligned one by one, and tiles be taken in any
     // order.
@@ -315,58 +310,55 @@ static void add_runs(Lister *l, int threads) {
     for (flat.run_axes = 1; flat.run_axes < nest->rank; flat.run_axes++) {
         bool was_short = length < LONG_RUN;
         length = saturating_product(length, nest->axes[flat.run_axes - 1].size);
-        if (length >= threads &&
-            (flat.run_axes == l->contiguous[SIDE_DST] || (was_short && length >= LONG_RUN)))
+        if (length >= threads && (flat.run_axes == l->contiguous[DST] || (was_short && length >= LONG_RUN)))
             add_widths(l, flat, add_flat_plans);
     }
 }
 
 static void add_boxes(Lister *l) {
-    int most = *l->nest->label ? MOST_MERGED_SPAN : MOST_SPAN;
+    int most = l->nest->merged_dst ? MOST_MERGED_SPAN : MOST_SPAN;
     for (int dst_span = LEAST_SPAN; dst_span <= most; dst_span *= 2)
         for (int src_span = LEAST_SPAN; src_span <= most; src_span *= 2)
             add_box(l, dst_span, src_span);
 }
 
 // Deals the contiguous axes out to the two sides, the shorter side first, until both are long or they meet.
-static bool find_merges(const Lister *l, int counts[SIDE_COUNT]) {
-    int64_t lengths[SIDE_COUNT] = {1, 1, 1};
+static bool find_merges(const Lister *l, int counts[OPERAND_SLOTS]) {
+    int64_t lengths[OPERAND_SLOTS] = {[SRC] = 1, [DST] = 1};
     uint64_t taken = 0;
-    for (bool is_done[SIDE_COUNT] = {0}; !is_done[SIDE_SRC] || !is_done[SIDE_DST];) {
-        Side side = is_done[SIDE_DST] || (!is_done[SIDE_SRC] && lengths[SIDE_SRC] < lengths[SIDE_DST])
-                        ? SIDE_SRC
-                        : SIDE_DST;
-        int axis = counts[side] < l->contiguous[side] ? l->nest->order[side][counts[side]] : -1;
-        is_done[side] = axis < 0 || taken & bit(axis) || lengths[side] >= LONG_MERGE;
-        if (!is_done[side]) {
+    for (bool is_done[OPERAND_SLOTS] = {0}; !is_done[SRC] || !is_done[DST];) {
+        int operand = is_done[DST] || (!is_done[SRC] && lengths[SRC] < lengths[DST]) ? SRC : DST;
+        int axis =
+            counts[operand] < l->contiguous[operand] ? l->nest->operands[operand].order[counts[operand]] : -1;
+        is_done[operand] = axis < 0 || taken & bit(axis) || lengths[operand] >= LONG_MERGE;
+        if (!is_done[operand]) {
             taken |= bit(axis);
-            lengths[side] = saturating_product(lengths[side], l->nest->axes[axis].size);
-            counts[side]++;
+            lengths[operand] = saturating_product(lengths[operand], l->nest->axes[axis].size);
+            counts[operand]++;
         }
     }
-    return counts[SIDE_SRC] && counts[SIDE_DST];
+    return counts[SRC] && counts[DST];
 }
 
-Plan *plan_candidates(const Job *job, int *count) {
-    const Nest *nest = job->nest;
+Plan *plan_candidates(const Goal *goal, int *count) {
+    const Nest *nest = goal->nest;
     Lister l = {0};
-    begin_nest(&l, job, nest);
-    add_runs(&l, job->threads ? job->threads : DEFAULT_THREADS);
-    if (!job->threads)
+    begin_nest(&l, goal, nest);
+    add_runs(&l, goal->threads ? goal->threads : DEFAULT_THREADS);
+    if (!goal->threads)
         add_runs(&l, 2 * DEFAULT_THREADS);
     add_boxes(&l);
 
-    int merges[SIDE_COUNT] = {0};
-    if (job_reads(job) && find_merges(&l, merges)) {
+    int merges[OPERAND_SLOTS] = {0};
+    if (goal_reads(goal) && find_merges(&l, merges)) {
         // Merging the destination's axes bends the source's rows, and then they cannot be covered.
-        bool may_need_covering =
-            job_row_alignment(job, SIDE_SRC, merges[SIDE_SRC]) % job_widest(job, SIDE_SRC) != 0;
-        if (merges[SIDE_DST] > 1) {
-            begin_nest(&l, job, nest_merge(nest, merges[SIDE_DST], merges[SIDE_SRC]));
+        bool may_need_covering = goal_row_alignment(goal, SRC, merges[SRC]) % goal_widest(goal, SRC) != 0;
+        if (merges[DST] > 1) {
+            begin_nest(&l, goal, nest_merge(nest, merges[DST], merges[SRC]));
             add_boxes(&l);
         }
-        if (merges[SIDE_SRC] > 1 && (merges[SIDE_DST] == 1 || may_need_covering)) {
-            begin_nest(&l, job, nest_merge(nest, 1, merges[SIDE_SRC]));
+        if (merges[SRC] > 1 && (merges[DST] == 1 || may_need_covering)) {
+            begin_nest(&l, goal, nest_merge(nest, 1, merges[SRC]));
             add_boxes(&l);
         }
     }

@@ -26,7 +26,7 @@ static const double NARROW_SHARE = 0.24, DEPTH_SHARE = 0.056, CROWDING_SHARE = 0
 // Likewise where a direct plan skips from row to row: a staged one's barrier sends its stores out together.
 static const double SKIPPING_SHARE = 0.02;
 
-// A job this small stays in the last-level cache, where bytes, wasteful writes and round trips cost these
+// A move this small stays in the last-level cache, where bytes, wasteful writes and round trips cost these
 // shares.
 static const double CACHED_BYTES = 24e6, CACHED_BYTE = 0.11, CACHED_WASTE = 2, CACHED_TRIP = 0.15;
 
@@ -55,7 +55,7 @@ static double partial(const Chip *chip, double alignment) {
 }
 
 static double read_factor(const Plan *plan, const Geometry *g, double tile_bytes) {
-    const Chip *chip = plan->job->chip;
+    const Chip *chip = plan->goal->chip;
     double fetch = 2.0 * chip->sector_bytes,
            partials = READ_PARTIAL * (fetch - smaller(g->src.alignment, fetch));
     double waste =
@@ -63,14 +63,14 @@ static double read_factor(const Plan *plan, const Geometry *g, double tile_bytes
         READ_STREAM / (g->src.stream + chip->sector_bytes) + HALO_SHARE * (g->halo - 1);
     if (plan->staged)
         waste += NARROW_SHARE *
-                 (4.0 / (plan->load_width * job_element_size(plan->job, SIDE_SRC)) - 4.0 / VECTOR_BYTES);
+                 (4.0 / (plan->load_width * goal_element_size(plan->goal, SRC)) - 4.0 / VECTOR_BYTES);
     return (g->fresh + REPEAT_SHARE * (1 - g->fresh)) * (1 + waste);
 }
 
 // Writing part of a sector is dear even when the next instruction writes the rest.
 static double write_waste(const Plan *plan, const Geometry *g, double tile_bytes) {
-    const Chip *chip = plan->job->chip;
-    double size = job_element_size(plan->job, SIDE_DST), row = plan->run_length * size;
+    const Chip *chip = plan->goal->chip;
+    double size = goal_element_size(plan->goal, DST), row = plan->run_length * size;
     double far =
         farness(&g->dst, tile_bytes) * (WRITE_FAR + WRITE_PARTIAL_FAR * partial(chip, g->dst.alignment));
     double partials = plan->edges == EDGES_SHIFTED
@@ -81,49 +81,51 @@ static double write_waste(const Plan *plan, const Geometry *g, double tile_bytes
            WRITE_STREAM / g->dst.stream + partials * partial(chip, g->row_alignment);
 }
 
-static double resident_blocks(const Plan *plan, const Traffic *traffic, double registers) {
-    const Chip *chip = plan->job->chip;
+static double resident_blocks(const Plan *plan, const Demand *demand, double registers) {
+    const Chip *chip = plan->goal->chip;
     double share = smaller(MOST_REGISTERS / 2 / smaller(ceil(registers / 8) * 8, MOST_REGISTERS), 1);
     return larger(floor(smaller(chip->threads_per_unit * share / plan->threads,
-                                chip->shared_per_unit / (traffic->shared_bytes + 1024.0))),
+                                chip->shared_per_unit / (demand->shared_bytes + 1024.0))),
                   1);
 }
 
-static double code_charge(const Plan *plan, const Geometry *geometry, const Traffic *traffic) {
-    if (!plan->job->any_pointer)
-        return 1 + traffic->code / CODE_CHARGE;
-    bool loops = geometry->tiles > plan->job->tiles * SPARE_TILE_ALLOWANCE;
-    return (1 + (traffic->code + (plan->staged ? SPARE_STAGING_CODE : 0)) / SPARE_CODE_CHARGE) *
+static double code_charge(const Plan *plan, const Geometry *geometry, const Demand *demand) {
+    if (!plan->goal->any_pointer)
+        return 1 + demand->code / CODE_CHARGE;
+    bool loops = geometry->tiles > plan->goal->tiles * SPARE_TILE_ALLOWANCE;
+    return (1 + (demand->code + (plan->staged ? SPARE_STAGING_CODE : 0)) / SPARE_CODE_CHARGE) *
            (loops ? SPARE_LOOP_CHARGE : 1);
 }
 
-Cost cost_of(const Plan *plan, const Geometry *geometry, const Traffic *traffic) {
+Cost cost_of(const Plan *plan, const Geometry *geometry, const Demand *demand) {
     static const char *const LIMITS[] = {"memory bandwidth", "arithmetic", "the load and store unit",
                                          "memory latency"};
-    const Job *job = plan->job;
-    const Chip *chip = job->chip;
-    double read = job_reads(job) ? job_element_size(job, SIDE_SRC) * geometry->elements : 0;
-    double written = job_element_size(job, SIDE_DST) * geometry->elements, bytes = read + written;
+    const Goal *goal = plan->goal;
+    const Chip *chip = goal->chip;
+    double read = goal_reads(goal) ? goal_element_size(goal, SRC) * geometry->elements : 0;
+    double written = goal_element_size(goal, DST) * geometry->elements, bytes = read + written;
     bool is_cached = bytes * geometry->tiles < CACHED_BYTES;
     double byte = (is_cached ? CACHED_BYTE : 1) / BYTES_PER_CYCLE,
            waste = (is_cached ? CACHED_WASTE : 1) / BYTES_PER_CYCLE;
     double trip = (is_cached ? CACHED_TRIP : 1) * ROUND_TRIP, waves = (double)plan->threads / chip->wave;
     double registers =
-        BASE_REGISTERS + REGISTERS_PER_WORD * traffic->words + REGISTERS_PER_ROOT_CODE * sqrt(traffic->code);
+        BASE_REGISTERS + REGISTERS_PER_WORD * demand->words + REGISTERS_PER_ROOT_CODE * sqrt(demand->code);
     // An address that comes from a table has to be waited for as well.
-    bool looks_up = job->nest->access[SIDE_SRC].offset->varies & VARIES_BY_TABLE;
-    double latency = (traffic->round_trips + looks_up) * trip + INSTRUCTION_LATENCY * traffic->instructions;
-    double resident = resident_blocks(plan, traffic, registers);
+    bool looks_up = goal->nest->operands[SRC].access.offset->varies & VARIES_BY_TABLE;
+    double latency = (demand->round_trips + looks_up) * trip + INSTRUCTION_LATENCY * demand->instructions;
+    double resident = resident_blocks(plan, demand, registers);
     double memory = (read * read_factor(plan, geometry, bytes) + written) * byte +
                     written * write_waste(plan, geometry, bytes) * waste;
     if (!plan->staged && !is_cached && plan_rows(plan) > 1)
         memory *= 1 + SKIPPING_SHARE;
+    double read_lines = 0;
+    FOR_EACH_READ (operand, goal->nest)
+        read_lines += demand->lines[operand];
     const double busy[] = {
         memory * (1 + CROWDING_SHARE * bytes * resident / 65536),
-        BLOCK + waves * INSTRUCTION * traffic->instructions,
-        waves * (BANK_CYCLE * traffic->bank_cycles +
-                 READ_LINE * (traffic->lines[SIDE_SRC] + traffic->lines[SIDE_SCALE]) +
-                 READ_SECTOR * traffic->sectors[SIDE_SRC] + WRITE_SECTOR * traffic->sectors[SIDE_DST]),
+        BLOCK + waves * INSTRUCTION * demand->instructions,
+        waves * (BANK_CYCLE * demand->bank_cycles + READ_LINE * read_lines +
+                 READ_SECTOR * demand->sectors[SRC] + WRITE_SECTOR * demand->sectors[DST]),
         latency / resident,
     };
     int busiest = 0;
@@ -136,11 +138,11 @@ Cost cost_of(const Plan *plan, const Geometry *geometry, const Traffic *traffic)
     double cycles = tile * ceil(geometry->tiles / chip->units) + LAST_TILE * latency + LAUNCH;
     double ideal =
         (read * geometry->fresh + written) * byte * geometry->tiles / chip->units + LAST_TILE * trip + LAUNCH;
-    return (Cost){cycles * code_charge(plan, geometry, traffic), ideal, LIMITS[busiest], *geometry, *traffic};
+    return (Cost){cycles * code_charge(plan, geometry, demand), ideal, LIMITS[busiest], *geometry, *demand};
 }
 
 Cost cost_of_route(const Route *route) {
     Geometry geometry = geometry_of(&route->plan);
-    Traffic traffic = traffic_count(route, geometry.tiles_along_run);
-    return cost_of(&route->plan, &geometry, &traffic);
+    Demand demand = demand_count(route, geometry.tiles_along_run);
+    return cost_of(&route->plan, &geometry, &demand);
 }

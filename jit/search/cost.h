@@ -13,10 +13,10 @@ typedef struct {
     double ideal;      // for a plain copy of as many bytes
     const char *limit; // the part of the chip that is busiest
     Geometry geometry;
-    Traffic traffic;
+    Demand demand;
 } Cost;
 
-Cost cost_of(const Plan *plan, const Geometry *geometry, const Traffic *traffic);
+Cost cost_of(const Plan *plan, const Geometry *geometry, const Demand *demand);
 
 // From the route's real accesses.
 Cost cost_of_route(const Route *route);

@@ -48,15 +48,15 @@ static void find_window(const Tiling *t, double tiles, double *extent) {
     }
 }
 
-static Stretch find_stretch(const Tiling *t, Side side, const double *window) {
+static Stretch find_stretch(const Tiling *t, int operand, const double *window) {
     const Nest *nest = t->nest;
     const Plan *plan = t->plan;
-    const int *order = nest->order[side];
+    const int *order = nest->operands[operand].order;
     Stretch stretch = {.stream = 1};
     int64_t span = 1, cut = 0;
-    int axes = 0, size = job_element_size(plan->job, side);
-    for (; axes < nest->rank && !cut && nest->axes[order[axes]].stride[side] == span &&
-           !nest_is_broken(nest, order[axes], side);
+    int axes = 0, size = goal_element_size(plan->goal, operand);
+    for (; axes < nest->rank && !cut && nest->axes[order[axes]].stride[operand] == span &&
+           !nest_is_broken(nest, order[axes], operand);
          axes++) {
         span *= plan->extent[order[axes]];
         if (plan->extent[order[axes]] < nest->axes[order[axes]].size) {
@@ -64,13 +64,14 @@ static Stretch find_stretch(const Tiling *t, Side side, const double *window) {
             stretch.distance = t->distances[order[axes]];
         }
     }
-    if (side == SIDE_DST && axes >= plan->run_axes && cut)
+    if (operand == DST && axes >= plan->run_axes && cut)
         span = cut = max64(span / plan->run_length, 1) * plan->run_length;
-    int64_t alignment = gcd(gcd(job_row_alignment(plan->job, side, axes), cut), LARGEST_ALIGNMENT / size);
-    if (side == SIDE_DST && plan->edges == EDGES_SHIFTED)
+    int64_t alignment =
+        gcd(gcd(goal_row_alignment(plan->goal, operand, axes), cut), LARGEST_ALIGNMENT / size);
+    if (operand == DST && plan->edges == EDGES_SHIFTED)
         alignment = max64(alignment, plan_sector(plan));
-    for (int i = 0; i < nest->rank && (double)nest->axes[order[i]].stride[side] <= stretch.stream; i++)
-        stretch.stream += (window[order[i]] - 1) * (double)nest->axes[order[i]].stride[side];
+    for (int i = 0; i < nest->rank && (double)nest->axes[order[i]].stride[operand] <= stretch.stream; i++)
+        stretch.stream += (window[order[i]] - 1) * (double)nest->axes[order[i]].stride[operand];
     stretch.stream *= size;
     stretch.bytes = (double)span * size;
     stretch.alignment = (double)alignment * size;
@@ -80,9 +81,9 @@ static Stretch find_stretch(const Tiling *t, Side side, const double *window) {
 // Windows, taps and broadcasts read an element many times. A merged nest's strides cannot tell.
 static double fresh_share(const Nest *nest, const double *window) {
     double distinct = 1, reach = 1, volume = 1;
-    for (int i = 0; i < nest->rank && !*nest->label; i++) {
-        int k = nest->order[SIDE_SRC][i];
-        double stride = (double)nest->axes[k].stride[SIDE_SRC];
+    for (int i = 0; i < nest->rank && !nest->merged_dst; i++) {
+        int k = nest->operands[SRC].order[i];
+        double stride = (double)nest->axes[k].stride[SRC];
         distinct *= 1 + (window[k] - 1) * smaller(stride / reach, 1);
         reach += (window[k] - 1) * stride;
         volume *= window[k];
@@ -91,19 +92,19 @@ static double fresh_share(const Nest *nest, const double *window) {
 }
 
 Geometry geometry_of(const Plan *plan) {
-    const Job *job = plan->job;
-    Tiling tiling = {.plan = plan, .nest = job->nest};
+    const Goal *goal = plan->goal;
+    Tiling tiling = {.plan = plan, .nest = goal->nest};
     Geometry geometry = {.halo = 1};
     count_tiles(&tiling, &geometry);
-    int size = job_element_size(job, SIDE_DST), last = plan->run_axes - 1;
+    int size = goal_element_size(goal, DST), last = plan->run_axes - 1;
     double window[MAX_RANK] = {0};
-    find_window(&tiling, job->chip->units * BYTES_IN_FLIGHT / (geometry.elements * size), window);
-    geometry.src = find_stretch(&tiling, SIDE_SRC, window);
-    geometry.dst = find_stretch(&tiling, SIDE_DST, window);
-    geometry.fresh = fresh_share(job->nest, window);
+    find_window(&tiling, goal->chip->units * BYTES_IN_FLIGHT / (geometry.elements * size), window);
+    geometry.src = find_stretch(&tiling, SRC, window);
+    geometry.dst = find_stretch(&tiling, DST, window);
+    geometry.fresh = fresh_share(goal->nest, window);
     int64_t share = geometry.tiles_along_run > 1 ? plan->run_length : 0;
     geometry.row_alignment =
-        (double)gcd(gcd(job_row_alignment(job, SIDE_DST, plan->run_axes), share), LARGEST_ALIGNMENT / size) *
+        (double)gcd(gcd(goal_row_alignment(goal, DST, plan->run_axes), share), LARGEST_ALIGNMENT / size) *
         size;
     if (plan->staged)
         geometry.halo = (double)plan_load_extent(plan, last) / plan->extent[last];

@@ -1,13 +1,14 @@
 #include "jit/search/planner.h"
 
-#include "jit/clash/clash.h"
+#include "jit/search/candidates.h"
+#include "jit/search/estimate.h"
 #include "protocol/base/integers.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-// Routes are built beyond those asked for while guesses promise a little, and more while they promise a lot,
-// but none once they have cost this many nodes.
+// Routes are built beyond those asked for while estimates promise a little, and more while they promise a
+// lot, but none once they have cost this many nodes.
 enum { EXTRA_ROUTES = 8, EXTRA_SPARE_ROUTES = 2, MOST_ROUTES_FACTOR = 5, WORK_BUDGET = 80000 };
 
 // Registers for loads in flight. The spare route shares the kernel, so it is kept small.
@@ -21,10 +22,10 @@ static const char MOVE_SEPARATOR[] = "; ", NOTHING[] = "direct nothing", PLAIN[]
 typedef struct {
     double cycles;
     int plan;
-} Guess;
+} Estimate;
 
-static int compare_guesses(const void *x, const void *y) {
-    const Guess *a = x, *b = y;
+static int compare_estimates(const void *x, const void *y) {
+    const Estimate *a = x, *b = y;
     if (a->cycles != b->cycles)
         return a->cycles < b->cycles ? -1 : 1;
     return a->plan - b->plan;
@@ -35,8 +36,8 @@ static Choice weigh(const Plan *plan) {
     return (Choice){route, cost_of_route(route)};
 }
 
-static Choice choose_plain(const Job *job) {
-    Plan plain = plan_plain(job);
+static Choice choose_plain(const Goal *goal) {
+    Plan plain = plan_plain(goal);
     return weigh(&plain);
 }
 
@@ -53,7 +54,7 @@ static void attempt_route(void *context) {
 // Near the limits of 64 bits, one plan's offsets may overflow where another's do not. Such a plan has no
 // route.
 static Choice weigh_if_it_fits(const Plan *plan) {
-    Arena *arena = plan->job->nest->pool->arena;
+    Arena *arena = plan->goal->nest->pool->arena;
     Attempt attempt = {.plan = plan};
     Error error;
     if (!arena_run(arena, attempt_route, &attempt, &error) && error.code != ERROR_INVALID_REQUEST)
@@ -62,15 +63,15 @@ static Choice weigh_if_it_fits(const Plan *plan) {
 }
 
 // Also gives the plan its best order.
-static double guess_cycles(Plan *plan) {
-    Traffic traffic = {0};
+static double estimate_cycles(Plan *plan) {
+    Demand demand = {0};
     double least = 0;
-    for (Plan trial = *plan; trial.order < (plan->run_axes < plan->job->nest->rank ? ORDER_COUNT : 1);
+    for (Plan trial = *plan; trial.order < (plan->run_axes < plan->goal->nest->rank ? ORDER_COUNT : 1);
          trial.order++) {
         Geometry geometry = geometry_of(&trial);
         if (trial.order == ORDER_DST)
-            traffic = traffic_guess(&trial, &geometry);
-        double cycles = cost_of(&trial, &geometry, &traffic).cycles;
+            demand = demand_estimate(&trial, &geometry);
+        double cycles = cost_of(&trial, &geometry, &demand).cycles;
         if (trial.order == ORDER_DST || cycles < least) {
             least = cycles;
             plan->order = trial.order;
@@ -79,25 +80,25 @@ static double guess_cycles(Plan *plan) {
     return least;
 }
 
-Choice *planner_rank(const Job *job, int most, int *count) {
-    ExprPool *pool = job->nest->pool;
+Choice *planner_rank(const Goal *goal, int most, int *count) {
+    ExprPool *pool = goal->nest->pool;
     int plan_count;
-    Plan *plans = plan_candidates(job, &plan_count);
-    Guess *guesses = ARENA_NEW(pool->arena, Guess, plan_count);
+    Plan *plans = plan_candidates(goal, &plan_count);
+    Estimate *estimates = ARENA_NEW(pool->arena, Estimate, plan_count);
     for (int i = 0; i < plan_count; i++)
-        guesses[i] = (Guess){guess_cycles(&plans[i]), i};
-    qsort(guesses, (size_t)plan_count, sizeof *guesses, compare_guesses);
+        estimates[i] = (Estimate){estimate_cycles(&plans[i]), i};
+    qsort(estimates, (size_t)plan_count, sizeof *estimates, compare_estimates);
 
     Choice *best = ARENA_NEW(pool->arena, Choice, most + 1);
 
-    int most_routes = most + (job->any_pointer ? EXTRA_SPARE_ROUTES : EXTRA_ROUTES);
+    int most_routes = most + (goal->any_pointer ? EXTRA_SPARE_ROUTES : EXTRA_ROUTES);
     uint64_t deadline = pool->work + (uint64_t)WORK_BUDGET * (uint64_t)most;
     *count = 0;
     for (int i = 0; i < plan_count && i < most_routes * MOST_ROUTES_FACTOR && pool->work < deadline; i++) {
-        if (*count == most && guesses[i].cycles >= best[most - 1].cost.cycles *
-                                                       (i < most_routes ? SMALL_PROMISE : LARGE_PROMISE))
+        if (*count == most && estimates[i].cycles >= best[most - 1].cost.cycles *
+                                                         (i < most_routes ? SMALL_PROMISE : LARGE_PROMISE))
             break;
-        Choice choice = weigh_if_it_fits(&plans[guesses[i].plan]);
+        Choice choice = weigh_if_it_fits(&plans[estimates[i].plan]);
         if (!choice.route)
             continue;
         int place = *count;
@@ -107,13 +108,13 @@ Choice *planner_rank(const Job *job, int most, int *count) {
         *count += *count < most;
     }
     if (*count == 0)
-        best[(*count)++] = choose_plain(job);
+        best[(*count)++] = choose_plain(goal);
     return best;
 }
 
-static Choice choose(const Job *job) {
+static Choice choose(const Goal *goal) {
     int count;
-    return planner_rank(job, 1, &count)[0];
+    return planner_rank(goal, 1, &count)[0];
 }
 
 static _Noreturn void refuse_plan(Arena *arena) {
@@ -121,39 +122,39 @@ static _Noreturn void refuse_plan(Arena *arena) {
 }
 
 // A text is never parsed, only matched, so whatever it names is a plan that the planner could have made.
-static Choice find_by_text(const Job *job, const char *text, size_t size) {
+static Choice find_by_text(const Goal *goal, const char *text, size_t size) {
     int count;
-    Plan *plans = plan_candidates(job, &count);
-    *ARENA_PUSH(job->nest->pool->arena, plans, count) = plan_plain(job);
+    Plan *plans = plan_candidates(goal, &count);
+    *ARENA_PUSH(goal->nest->pool->arena, plans, count) = plan_plain(goal);
     for (Plan *plan = plans; plan < plans + count; plan++)
         for (plan->order = 0; plan->order < ORDER_COUNT; plan->order++) {
             const char *own = plan_text(plan);
             if (strlen(own) == size && memcmp(own, text, size) == 0)
                 return weigh(plan);
         }
-    refuse_plan(job->nest->pool->arena);
+    refuse_plan(goal->nest->pool->arena);
 }
 
 static Choice choose_spare(const MovePlan *move, bool is_plain) {
     const Route *aligned = move->aligned.route;
     if (!route_needs_alignment(aligned))
         return (Choice){0};
-    Job job = move->job;
-    job.any_pointer = true;
-    job.tiles = move->aligned.cost.geometry.tiles;
-    job.threads = aligned->plan.threads;
+    Goal goal = move->goal;
+    goal.any_pointer = true;
+    goal.tiles = move->aligned.cost.geometry.tiles;
+    goal.threads = aligned->plan.threads;
     // Both are in one kernel, so the spare must not take shared memory that would cost the other its
     // occupancy.
-    int free_share = job.chip->shared_per_unit / (job.chip->threads_per_unit / job.threads) * 3 / 4;
-    job.shared_bytes = (int)max64(aligned->shared_bytes, min64(free_share, job.shared_bytes));
-    job.batch_words = SPARE_BATCH_WORDS;
-    Choice best = is_plain ? choose_plain(&job) : choose(&job);
+    int free_share = goal.chip->shared_per_unit / (goal.chip->threads_per_unit / goal.threads) * 3 / 4;
+    goal.shared_bytes = (int)max64(aligned->shared_bytes, min64(free_share, goal.shared_bytes));
+    goal.batch_words = SPARE_BATCH_WORDS;
+    Choice best = is_plain ? choose_plain(&goal) : choose(&goal);
     // Fewer loads in flight are less code, which pays where each needs much arithmetic.
     Plan plan = best.route->plan;
     for (int words = SPARE_BATCH_WORDS / 2; words > 1; words /= 2) {
-        Job *smaller_job = arena_copy(job.nest->pool->arena, plan.job, 1, sizeof job);
-        smaller_job->batch_words = words;
-        plan.job = smaller_job;
+        Goal *smaller_goal = arena_copy(goal.nest->pool->arena, plan.goal, 1, sizeof goal);
+        smaller_goal->batch_words = words;
+        plan.goal = smaller_goal;
         Choice choice = weigh(&plan);
         best = choice.cost.cycles < best.cost.cycles ? choice : best;
     }
@@ -161,17 +162,17 @@ static Choice choose_spare(const MovePlan *move, bool is_plain) {
 }
 
 // `wanted` is what is left of the caller's plan text, or NULL.
-static MovePlan plan_move(Job job, const char **wanted, bool is_plain) {
-    MovePlan move = {.job = job};
+static MovePlan plan_move(Goal goal, const char **wanted, bool is_plain) {
+    MovePlan move = {.goal = goal};
     if (is_plain) {
-        move.aligned = choose_plain(&job);
+        move.aligned = choose_plain(&goal);
     } else if (*wanted) {
         const char *end = strstr(*wanted, MOVE_SEPARATOR);
         size_t size = end ? (size_t)(end - *wanted) : strlen(*wanted);
-        move.aligned = find_by_text(&job, *wanted, size);
+        move.aligned = find_by_text(&goal, *wanted, size);
         *wanted += end ? size + strlen(MOVE_SEPARATOR) : size;
     } else {
-        move.aligned = choose(&job);
+        move.aligned = choose(&goal);
     }
     move.spare = choose_spare(&move, is_plain);
     return move;
@@ -184,29 +185,29 @@ static const char *join_texts(Arena *arena, const Choice *choices, int count) {
     return count ? text.data : NOTHING;
 }
 
-KernelPlan plan_request(Arena *arena, Request *request, const JitOptions *options) {
-    clash_check(arena, request);
+bool options_are_plain(const JitOptions *options) {
+    return options->plan && (strcmp(options->plan, "plain") == 0 || strcmp(options->plan, PLAIN) == 0);
+}
+
+KernelPlan plan_kernel(ExprPool *pool, Request *request, const Nest *const *nests, int count,
+                       const JitOptions *options) {
+    Arena *arena = pool->arena;
     KernelPlan kernel = {.request = request,
-                         .pool = ARENA_NEW(arena, ExprPool, 1),
+                         .pool = pool,
                          .chip = chip_for(&options->plan_for),
                          .threads = DEFAULT_THREADS,
-                         .moves = ARENA_NEW(arena, MovePlan, request->move_count)};
-    expr_pool_init(kernel.pool, arena, request->program);
-    bool is_plain =
-        options->plan && (strcmp(options->plan, "plain") == 0 || strcmp(options->plan, PLAIN) == 0);
+                         .moves = ARENA_NEW(arena, MovePlan, count)};
+    bool is_plain = options_are_plain(options);
     const char *wanted = is_plain ? NULL : options->plan;
     Choice chosen[MAX_MOVES] = {0};
-    for (int i = 0; i < request->move_count; i++) {
-        Job job = {.nest = nest_build(kernel.pool, &request->moves[i], !is_plain),
-                   .chip = kernel.chip,
-                   .threads = request->move_count > 1 ? DEFAULT_THREADS : 0,
-                   .shared_bytes = kernel.chip->shared_per_block,
-                   .batch_words = BATCH_WORDS};
-        if (job.nest->is_empty)
-            continue;
+    for (int i = 0; i < count; i++) {
+        Goal goal = {.nest = nests[i],
+                     .chip = kernel.chip,
+                     .threads = request->move_count > 1 ? DEFAULT_THREADS : 0,
+                     .shared_bytes = kernel.chip->shared_per_block,
+                     .batch_words = BATCH_WORDS};
         MovePlan *move = &kernel.moves[kernel.count];
-        *move = plan_move(job, &wanted, is_plain);
-        move->index = i;
+        *move = plan_move(goal, &wanted, is_plain);
         kernel.threads = move->aligned.route->plan.threads;
         chosen[kernel.count++] = move->aligned;
     }
@@ -222,7 +223,7 @@ const char **plan_alternatives(const KernelPlan *best, int most, int *count) {
     Choice *ranked[MAX_MOVES], row[MAX_MOVES] = {0};
     int counts[MAX_MOVES], longest = 0;
     for (int i = 0; i < best->count && !best->is_plain; i++) {
-        ranked[i] = planner_rank(&best->moves[i].job, most, &counts[i]);
+        ranked[i] = planner_rank(&best->moves[i].goal, most, &counts[i]);
         longest = (int)max64(longest, counts[i]);
     }
     const char **texts = ARENA_NEW(arena, const char *, most + 1);

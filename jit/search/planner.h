@@ -3,8 +3,8 @@
 #ifndef WEFT_JIT_SEARCH_PLANNER_H
 #define WEFT_JIT_SEARCH_PLANNER_H
 
-#include "jit/jit.h"
 #include "jit/search/cost.h"
+#include "jit/search/options.h"
 
 typedef struct {
     Route *route;
@@ -12,11 +12,11 @@ typedef struct {
 } Choice;
 
 // The best `most` at most, cheapest first. There is at least one.
-Choice *planner_rank(const Job *job, int most, int *count);
+Choice *planner_rank(const Goal *goal, int most, int *count);
 
 typedef struct {
-    int index; // in the request
-    Job job;
+
+    Goal goal;
     Choice aligned;
     // For pointers that are not aligned as `aligned` needs; no route if it needs no more than the request
     // promises.
@@ -34,8 +34,12 @@ typedef struct {
     bool is_plain; // then its nests are not the ones that other plans are made for
 } KernelPlan;
 
-// Runs inside arena_run(), as does the next.
-KernelPlan plan_request(Arena *arena, Request *request, const JitOptions *options);
+// Whether the options ask for the plain plan, whose nests keep their views' own axes.
+bool options_are_plain(const JitOptions *options);
+
+// Plans each of the nests, none of which is empty. Runs inside arena_run(), as does the next.
+KernelPlan plan_kernel(ExprPool *pool, Request *request, const Nest *const *nests, int count,
+                       const JitOptions *options);
 
 // The texts of the request's best plans: the k-th has each move's k-th.
 const char **plan_alternatives(const KernelPlan *best, int most, int *count);

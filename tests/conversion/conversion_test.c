@@ -84,7 +84,7 @@ typedef struct {
 static void write_kernel(void *context) {
     const Request *request = &((Writing *)context)->request;
     Text *out = &((Writing *)context)->source;
-    library_emit(out, request);
+    emit_prelude(out, request);
     text_printf(out, "%sWEFT_KERNEL(%d, 1) weft_move(", HELPER, THREADS);
     for (int i = 0; i < request->buffer_count; i++)
         text_printf(out, "%su%d *b%d", i ? ", " : "", 8 * DTYPES[request->buffers[i].dtype].size, i);

@@ -21,7 +21,7 @@ static bool is_kind(const Plan *plan, Kind kind) {
     if (kind <= TILE)
         return strcmp(plan_schedule(plan), KIND_NAMES[kind]) == 0;
     if (kind == MERGED)
-        return *plan->job->nest->label;
+        return plan->goal->nest->merged_dst;
     return kind == COVERING ? plan->covering : plan->edges == (kind == PEELED ? EDGES_PEELED : EDGES_SHIFTED);
 }
 
@@ -32,9 +32,9 @@ typedef struct {
 } Draw;
 
 // Favours the kind of plan that has been reached least.
-static void redraw_route(Draw *draw, Choice *choice, const Job *job) {
+static void redraw_route(Draw *draw, Choice *choice, const Goal *goal) {
     int count, fewest = INT32_MAX;
-    Plan *plans = plan_candidates(job, &count), chosen = plan_plain(job);
+    Plan *plans = plan_candidates(goal, &count), chosen = plan_plain(goal);
     for (int i = 0; i < count; i++) {
         const Plan *plan = &plans[(draw->seed * 2654435761U + (uint64_t)i) % (uint64_t)count];
         for (Kind kind = 0; kind < KINDS; kind++)
@@ -55,13 +55,13 @@ static void redraw_routes(void *context) {
     Draw *draw = context;
     for (MovePlan *move = draw->trial.plan.moves; move < draw->trial.plan.moves + draw->trial.plan.count;
          move++) {
-        Job job = move->job;
-        job.threads = draw->trial.plan.threads;
-        redraw_route(draw, &move->aligned, &job);
-        job.any_pointer = true;
+        Goal goal = move->goal;
+        goal.threads = draw->trial.plan.threads;
+        redraw_route(draw, &move->aligned, &goal);
+        goal.any_pointer = true;
         move->spare.route = NULL;
         if (route_needs_alignment(move->aligned.route))
-            redraw_route(draw, &move->spare, &job);
+            redraw_route(draw, &move->spare, &goal);
     }
 }
 

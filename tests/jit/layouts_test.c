@@ -40,17 +40,17 @@ typedef struct {
 static void force_plan(void *context) {
     Forced *forced = context;
     MovePlan *move = forced->trial.plan.moves;
-    Job job = move->job;
-    job.threads = forced->trial.plan.threads;
+    Goal goal = move->goal;
+    goal.threads = forced->trial.plan.threads;
     int count;
-    Plan *plans = plan_candidates(&job, &count);
+    Plan *plans = plan_candidates(&goal, &count);
     while (count > 0 && !forced->wants(&plans[count - 1]))
         count--;
     cr_assert_gt(count, 0, "no such plan");
     move->aligned.route = route_build(&plans[count - 1]);
     move->aligned.cost = cost_of_route(move->aligned.route);
-    job.any_pointer = true;
-    Plan plain = plan_plain(&job);
+    goal.any_pointer = true;
+    Plan plain = plan_plain(&goal);
     move->spare.route = route_needs_alignment(move->aligned.route) ? route_build(&plain) : NULL;
     move->spare.cost = move->spare.route ? cost_of_route(move->spare.route) : (Cost){0};
 }

@@ -25,7 +25,7 @@ void trial_call(Trial *trial, void (*work)(void *context), void *context) {
 
 static void make_plan(void *context) {
     Step *step = context;
-    step->trial->plan = plan_request(&step->trial->arena, &step->trial->request, &step->options);
+    step->trial->plan = jit_plan(&step->trial->arena, &step->trial->request, &step->options);
 }
 
 void trial_open(Trial *trial, json_t *request, json_t *values, const char *target, const char *plan) {

@@ -3,6 +3,9 @@
 #define WEFT_TESTS_JIT_RUNNER_H
 
 #include "jit/emit/kernel.h"
+#include "jit/jit.h"
+#include "jit/passes.h"
+#include "jit/search/candidates.h"
 #include "tests/reference/reference.h"
 
 typedef struct {

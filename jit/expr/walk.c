@@ -1,4 +1,4 @@
-// Passes over a whole graph of expressions. Nodes are shared, so each pass remembers what it has met.
+// Walks over a whole expression. Nodes are shared, so each walk remembers what it has met.
 #include "jit/expr/expr.h"
 
 #include "protocol/base/integers.h"

@@ -1,0 +1,35 @@
+// A phase is one loop of a block's work. At each step a thread loads the elements of one item, and stores
+// them.
+#ifndef WEFT_JIT_SCHEDULE_PHASE_H
+#define WEFT_JIT_SCHEDULE_PHASE_H
+
+#include "jit/nest/nest.h"
+#include "jit/schedule/vectorize.h"
+
+typedef struct {
+    const char *title;
+    Expr *when; // the same for the whole block
+    int steps;
+    int batch;     // steps whose loads are all issued before their stores; it divides `steps`
+    bool unrolled; // for a batch of 1
+    bool reads_shared, writes_shared;
+    bool clips;          // its loads straddle an end of the buffer
+    bool is_edge;        // few of its threads have anything to do
+    int element_count;   // at each step
+    Expr **source_valid; // by element; where it is not, the pad value is written
+    Transfers transfers[OPERAND_SLOTS];
+} Phase;
+
+// A phase whose elements are not yet grouped into transfers.
+typedef struct {
+    Phase *phase;
+    Access access[OPERAND_SLOTS][MOST_ITEM_ELEMENTS];
+    Expr *padding_key[MOST_ITEM_ELEMENTS]; // padding goes after every so many of these
+} Draft;
+
+// Whether an operand's transfers go to shared memory, which holds destination elements.
+static inline bool phase_is_shared(const Phase *phase, int operand) {
+    return operand == SRC ? phase->reads_shared : operand == DST && phase->writes_shared;
+}
+
+#endif
