@@ -16,7 +16,7 @@
 //   "program": {"steps": [["var", 0], ["const", 8], ["mul", 0, 1], ...],
 //               "guards": [{"holds": 5, "path": "...", "message": "...", "details": [2]}],
 //               "grid": 7, "buffer_bytes": [2, 2], "scalars": [0]}
-// where operands, "holds", "details" and the last three are indices of steps, which program.h defines.
+// where operands, "holds", "details" and the last three are indices of steps, which instr.h defines.
 #ifndef WEFT_PROTOCOL_LAUNCH_LAUNCH_H
 #define WEFT_PROTOCOL_LAUNCH_LAUNCH_H
 

@@ -4,7 +4,6 @@
 #include "protocol/program/program.h"
 
 #include "protocol/base/integers.h"
-#include "protocol/program/run.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -9,40 +9,13 @@
 
 #include "protocol/base/arena.h"
 #include "protocol/element/dtype.h"
+#include "protocol/program/instr.h"
 
 #include <stdint.h>
 
 enum { MAX_VARIABLES = 32 };
 
 typedef int32_t Value;
-
-typedef enum {
-    INSTR_CONST, // `number`
-    INSTR_VAR,   // the variable at index `number`; for a float variable, the bits of its double
-    INSTR_ADD,
-    INSTR_SUB,
-    INSTR_MUL,
-    INSTR_DIV, // floor(a / max(b, 1))
-    INSTR_MOD, // a - div(a, b) * max(b, 1), never negative
-    INSTR_MIN,
-    INSTR_MAX,
-    INSTR_XOR,
-    INSTR_EQ, // these three give 0 or 1; MIN and MAX are their "and" and "or"
-    INSTR_LT,
-    INSTR_LE,
-    // With d = max(a, 1), n / d is (mulhi(n, magic) + n) >> shift in 32 bits for n < 2^31 and d <= 2^31,
-    // and in 64 bits for n < 2^63. They ignore b.
-    INSTR_SHIFT,   // ceil(log2(d))
-    INSTR_MAGIC32, // floor(2^32 * (2^shift - d) / d) + 1
-    INSTR_MAGIC64, // the same with 2^64, as two's complement bits
-    // A variable as an element of the Dtype whose number is the Value b.
-    INSTR_ENCODE_INT,   // the bits of the integer a, converted
-    INSTR_ENCODE_FLOAT, // the bits of the double with bits a, converted
-    INSTR_FLOAT_FITS,   // whether that double is exactly a value of the integer type
-                        // Modulo 2^64, for the terms of a sum that fits although they may not.
-    INSTR_WRAP_ADD,
-    INSTR_WRAP_MUL,
-} InstrOp;
 
 typedef struct {
     InstrOp op;

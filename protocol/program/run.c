@@ -11,71 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static inline int64_t saturated(bool overflowed, bool negative, int64_t result) {
-    if (overflowed)
-        return negative ? -INT64_MAX : INT64_MAX;
-    return result == INT64_MIN ? -INT64_MAX : result;
-}
-
-static inline int64_t floor_divide(int64_t a, int64_t divisor) {
-    if ((divisor & (divisor - 1)) == 0)
-        return a >> __builtin_ctzll((uint64_t)divisor);
-    return a / divisor - (a % divisor < 0);
-}
-
-static int ceil_log2(int64_t divisor) {
-    return divisor <= 1 ? 0 : 64 - __builtin_clzll((uint64_t)divisor - 1);
-}
-
-static int64_t magic(int64_t divisor, int bits) {
-    uint64_t d = divisor < 1 ? 1 : (uint64_t)divisor, excess = (UINT64_C(1) << ceil_log2(divisor)) - d;
-    return (int64_t)((uint64_t)(((unsigned __int128)excess << bits) / d) + 1);
-}
-
-static int64_t encode(InstrOp op, int64_t a, int64_t dtype) {
-    if (dtype < 0 || dtype >= DTYPE_COUNT)
-        return 0;
-    if (op == INSTR_ENCODE_INT)
-        return (int64_t)number_encode_int(a, (Dtype)dtype);
-    double real = number_decode((uint64_t)a, DTYPE_F64);
-    return op == INSTR_FLOAT_FITS ? number_float_fits(real, (Dtype)dtype)
-                                  : (int64_t)number_encode_float(real, (Dtype)dtype);
-}
-
-static inline __attribute__((always_inline)) int64_t evaluate(InstrOp op, int64_t a, int64_t b) {
-    int64_t result;
-    bool overflowed;
-    switch (op) {
-    case INSTR_ADD:
-        overflowed = __builtin_add_overflow(a, b, &result);
-        return saturated(overflowed, a < 0, result);
-    case INSTR_SUB:
-        overflowed = __builtin_sub_overflow(a, b, &result);
-        return saturated(overflowed, a < 0, result);
-    case INSTR_MUL:
-        overflowed = __builtin_mul_overflow(a, b, &result);
-        return saturated(overflowed, (a < 0) != (b < 0), result);
-    case INSTR_WRAP_ADD: return (int64_t)((uint64_t)a + (uint64_t)b);
-    case INSTR_WRAP_MUL: return (int64_t)((uint64_t)a * (uint64_t)b);
-    case INSTR_DIV: return b <= 1 ? a : floor_divide(a, b);
-    case INSTR_MOD: return b <= 1 ? 0 : (int64_t)((uint64_t)a - (uint64_t)floor_divide(a, b) * (uint64_t)b);
-    case INSTR_MIN: return a < b ? a : b;
-    case INSTR_MAX: return a > b ? a : b;
-    case INSTR_XOR: return a ^ b;
-    case INSTR_EQ: return a == b;
-    case INSTR_LT: return a < b;
-    case INSTR_LE: return a <= b;
-    case INSTR_SHIFT: return ceil_log2(a);
-    case INSTR_MAGIC32: return magic(a, 32);
-    case INSTR_MAGIC64: return magic(a, 64);
-    default: return encode(op, a, b);
-    }
-}
-
-int64_t program_evaluate(InstrOp op, int64_t a, int64_t b) {
-    return evaluate(op, a, b);
-}
-
 static Phrase variable_path(const char *name) {
     Phrase path;
     snprintf(path.text, sizeof path.text, "vars.%.100s", spelling_show(name).text);
@@ -116,7 +51,7 @@ bool program_run(const Program *program, const int64_t *values, int64_t *results
         else if (instr->op == INSTR_VAR)
             results[i] = values[instr->number];
         else
-            results[i] = evaluate(instr->op, results[instr->a], results[instr->b]);
+            results[i] = program_evaluate(instr->op, results[instr->a], results[instr->b]);
     }
     for (int i = 0; i < program->guard_count; i++)
         if (!results[program->guards[i].holds])

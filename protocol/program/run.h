@@ -8,9 +8,6 @@
 // instruction) and checks the guards.
 bool program_run(const Program *program, const int64_t *values, int64_t *results, Error *error);
 
-// What one instruction other than INSTR_CONST and INSTR_VAR yields.
-int64_t program_evaluate(InstrOp op, int64_t a, int64_t b);
-
 typedef struct {
     const char *name;
     bool is_float; // which of the two holds it
