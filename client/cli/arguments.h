@@ -11,8 +11,4 @@ void arguments_free(Arguments *arguments);
 
 void arguments_print_help(const char *allowed);
 
-// A whole number with one of the letters in `units` after it, or none. `scales` has each letter's worth.
-bool arguments_quantity(const char *option, const char *text, const char *units, const int64_t *scales,
-                        int64_t *quantity, Error *error);
-
 #endif

@@ -79,19 +79,12 @@ int command_cache_verify(const Arguments *arguments) {
 }
 
 int command_cache_prune(const Arguments *arguments) {
-    static const int64_t SECONDS[] = {1, 60, 3600, 86400}, BYTES[] = {1 << 10, 1 << 20, 1 << 30};
     Error error;
-    int64_t age = 0, size = 0;
-    if ((arguments->older_than &&
-         !arguments_quantity("--older-than", arguments->older_than, "smhd", SECONDS, &age, &error)) ||
-        (arguments->max_size &&
-         !arguments_quantity("--max-size", arguments->max_size, "kmg", BYTES, &size, &error)))
-        return report_error(NULL, &error);
     json_t *fields = json_object();
-    if (arguments->older_than)
-        fields = service_with(fields, "older_than", json_integer(age));
-    if (arguments->max_size)
-        fields = service_with(fields, "max_bytes", json_integer(size));
+    if (arguments->older_than >= 0)
+        fields = service_with(fields, "older_than", json_integer(arguments->older_than));
+    if (arguments->max_size >= 0)
+        fields = service_with(fields, "max_bytes", json_integer(arguments->max_size));
     if (arguments->tuned_plans)
         fields = service_with(fields, "tuned_plans", json_true());
     WireMessage reply;

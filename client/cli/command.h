@@ -3,6 +3,7 @@
 #define WEFT_CLIENT_CLI_COMMAND_H
 
 #include "client/service.h"
+#include "protocol/base/flags.h"
 #include "protocol/program/program.h"
 
 #include <stdio.h>
@@ -10,15 +11,11 @@
 enum { EXIT_USAGE = 2 }; // also for a bad request
 
 typedef struct {
-    const char **items;
-    int count;
-} Words;
-
-typedef struct {
     Words operands;
     weft_options options; // its `target` is the first of `targets`
     Words targets, variables, inputs, outputs, request_files;
-    const char *output, *older_than, *max_size;
+    const char *output;
+    int64_t older_than, max_size; // in seconds and bytes; -1 if not given
     int misalign, plans;
     bool json, graph, untuned, index_function, self_test, requests, tuned_plans, help;
 } Arguments;

@@ -1,5 +1,6 @@
 #include "daemon/base/options.h"
 
+#include "protocol/base/flags.h"
 #include "protocol/base/spelling.h"
 #include "protocol/wire/paths.h"
 
@@ -14,68 +15,6 @@
 
 enum { SMALLEST_CACHE = 1 << 20, MOST_WORKERS = 256, USUAL_MOST_WORKERS = 8, AUTOSTART_IDLE_MS = 600000 };
 
-typedef enum { COMMAND, SWITCH, TEXT, FILE_NAME, COUNT, SIZE, TIME, LEVEL } Kind;
-
-static const char *const PLACEHOLDERS[] = {"", "", "TEXT", "PATH", "N", "SIZE", "TIME", "LEVEL"};
-
-typedef struct {
-    const char *flag;
-    Kind kind;
-    size_t offset;
-    const char *fallback, *help;
-} Option;
-
-#define AT(field) offsetof(Options, field)
-static const Option OPTIONS[] = {
-    {"--socket", FILE_NAME, AT(socket), NULL, "where to listen"},
-    {"--cache-dir", FILE_NAME, AT(cache_dir), NULL, "the cache's folder"},
-    {"--cache-size", SIZE, AT(cache_size), "1G", "the most that the cache's file may take"},
-    {"--workers", COUNT, AT(workers), NULL, "compiler processes (one a core, up to 8)"},
-    {"--compile-timeout", TIME, AT(compile_timeout_ms), "60s", "after which a worker counts as hung"},
-    {"--idle-exit", TIME, AT(idle_exit_ms), NULL, "exit when idle so long (0, never; 10m with --autostart)"},
-    {"--log-level", LEVEL, AT(log_level), "info", "error, warning, info or debug"},
-    {"--base", FILE_NAME, AT(base), NULL, "a bundle to serve, read-only, beneath the cache"},
-    {"--any-generator", SWITCH, AT(any_generator), NULL, "with no compiler, serve other releases' kernels"},
-    {"--remote", TEXT, AT(remote.url), NULL, "redis://[USER@]HOST[:PORT][/DATABASE]"},
-    {"--remote-secret-file", FILE_NAME, AT(secret_file), NULL, "the fleet's secret; or set " SECRET_VARIABLE},
-    {"--remote-password-file", FILE_NAME, AT(password_file), NULL, "the server's; or set " PASSWORD_VARIABLE},
-    {"--remote-prefix", TEXT, AT(remote.prefix), "weft:", "of every key"},
-    {"--remote-expiry", TIME, AT(remote.expiry_ms), "30d", "of an entry that no one reads; 0 for never"},
-    {"--remote-read-only", SWITCH, AT(remote.read_only), NULL, "write no entries and take no leases"},
-    {"--remote-timeout", TIME, AT(remote.timeout_ms), "250ms", "for one lookup"},
-    {"--remote-wait", TIME, AT(remote_wait_ms), "10s", "for another node's compile"},
-    {"--autostart", COMMAND, AT(autostart), NULL, "detach, and return once a daemon answers"},
-    {"--version", COMMAND, AT(version), NULL, "print the release"},
-    {"--help", COMMAND, AT(help), NULL, "print this"},
-};
-enum { OPTION_COUNT = sizeof OPTIONS / sizeof *OPTIONS };
-
-typedef struct {
-    const char *suffix;
-    double factor;
-} Unit;
-
-static const Unit COUNT_UNITS[] = {{"", 1}, {0}};
-static const Unit SIZE_UNITS[] = {
-    {"", 1},         {"K", 0x1p10},   {"M", 0x1p20},   {"G", 0x1p30},   {"T", 0x1p40},
-    {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}, {"TiB", 0x1p40}, {0}};
-static const Unit TIME_UNITS[] = {{"", 1e3},   {"ms", 1},    {"s", 1e3}, {"m", 6e4},
-                                  {"h", 36e5}, {"d", 864e5}, {0}};
-
-static bool parse_amount(const char *text, const Unit *units, uint64_t *amount) {
-    char *suffix;
-    double number = strtod(text, &suffix);
-    if (suffix == text ||
-        strspn(text, units == COUNT_UNITS ? "0123456789" : "0123456789.") != (size_t)(suffix - text))
-        return false;
-    for (; units->suffix; units++)
-        if (strcasecmp(suffix, units->suffix) == 0 && number * units->factor < 0x1p46) {
-            *amount = (uint64_t)(number * units->factor);
-            return true;
-        }
-    return false;
-}
-
 char *options_absolute(const char *path) {
     char here[PATH_MAX], *whole;
     if (*path == '/' || !getcwd(here, sizeof here))
@@ -83,76 +22,85 @@ char *options_absolute(const char *path) {
     return must(asprintf(&whole, "%s/%s", here, path) < 0 ? NULL : whole);
 }
 
-static bool set(Options *options, const Option *option, const char *source, const char *text, Error *error) {
-    void *field = (char *)options + option->offset;
-    const char *expected = NULL;
-    int level = spelling_find(text, LOG_LEVEL_NAMES);
-    switch (option->kind) {
-    case COMMAND:
-    case SWITCH:
-        *(bool *)field = strcmp(text, "1") == 0;
-        expected = *(bool *)field || strcmp(text, "0") == 0 ? NULL : "0 or 1";
-        break;
-    case TEXT: *(const char **)field = text; break;
-    case FILE_NAME:
-        free(*(char **)field);
-        *(char **)field = options_absolute(text);
-        expected = *text ? NULL : "a path";
-        break;
-    case COUNT:
-        if (!parse_amount(text, COUNT_UNITS, field) || *(uint64_t *)field < 1 ||
-            *(uint64_t *)field > MOST_WORKERS)
-            expected = "a number from 1 to 256";
-        break;
-    case SIZE:
-        if (!parse_amount(text, SIZE_UNITS, field) || *(uint64_t *)field < SMALLEST_CACHE)
-            expected = "a size of at least 1M, such as 8M or 2G";
-        break;
-    case TIME:
-        expected = parse_amount(text, TIME_UNITS, field) ? NULL : "a time such as 250ms, 30s, 10m or 7d";
-        break;
-    case LEVEL:
-        *(LogLevel *)field = level < 0 ? LOG_INFO : (LogLevel)level;
-        expected = level < 0 ? option->help : NULL;
-        break;
-    }
-    return !expected || fail(error, ERROR_INVALID_ARGUMENT, source, "expected %s, not \"%s\"", expected,
-                             spelling_show(text).text);
+static const char *read_path(const char *text, void *field) {
+    free(*(char **)field);
+    *(char **)field = options_absolute(text);
+    return *text ? NULL : "a path";
 }
+
+static bool read_amount(const char *text, AmountKind kind, double least, double most, void *field) {
+    double amount;
+    bool ok = flag_amount(text, kind, least, most, &amount);
+    *(uint64_t *)field = (uint64_t)amount;
+    return ok;
+}
+
+static const char *read_workers(const char *text, void *field) {
+    return read_amount(text, AMOUNT_COUNT, 1, MOST_WORKERS, field) ? NULL : "a number from 1 to 256";
+}
+
+static const char *read_size(const char *text, void *field) {
+    bool ok = read_amount(text, AMOUNT_BYTES, SMALLEST_CACHE, 0x1p46, field);
+    return ok ? NULL : "a size of at least 1M, such as 8M or 2G";
+}
+
+static const char *read_time(const char *text, void *field) {
+    bool ok = read_amount(text, AMOUNT_MILLISECONDS, 0, 0x1p46, field);
+    return ok ? NULL : "a time such as 250ms, 30s, 10m or 7d";
+}
+
+static const char *read_level(const char *text, void *field) {
+    int level = spelling_find(text, LOG_LEVEL_NAMES);
+    *(LogLevel *)field = level < 0 ? LOG_INFO : (LogLevel)level;
+    return level < 0 ? "error, warning, info or debug" : NULL;
+}
+
+// A switch that the environment cannot set.
+static const char *read_command(const char *text, void *field) {
+    return flag_switch(text, field);
+}
+
+#define AT(field) offsetof(Options, field)
+static const Flag FLAGS[] = {
+    {"--socket", "PATH", read_path, AT(socket), "where to listen", NULL},
+    {"--cache-dir", "PATH", read_path, AT(cache_dir), "the cache's folder", NULL},
+    {"--cache-size", "SIZE", read_size, AT(cache_size), "the most that the cache's file may take", "1G"},
+    {"--workers", "N", read_workers, AT(workers), "compiler processes (one a core, up to 8)", NULL},
+    {"--compile-timeout", "TIME", read_time, AT(compile_timeout_ms), "after which a worker counts as hung",
+     "60s"},
+    {"--idle-exit", "TIME", read_time, AT(idle_exit_ms),
+     "exit when idle so long (0, never; 10m with --autostart)", NULL},
+    {"--log-level", "LEVEL", read_level, AT(log_level), "error, warning, info or debug", "info"},
+    {"--base", "PATH", read_path, AT(base), "a bundle to serve, read-only, beneath the cache", NULL},
+    {"--any-generator", NULL, flag_switch, AT(any_generator),
+     "with no compiler, serve other releases' kernels", NULL},
+    {"--remote", "TEXT", flag_text, AT(remote.url), "redis://[USER@]HOST[:PORT][/DATABASE]", NULL},
+    {"--remote-secret-file", "PATH", read_path, AT(secret_file),
+     "the fleet's secret; or set " SECRET_VARIABLE, NULL},
+    {"--remote-password-file", "PATH", read_path, AT(password_file),
+     "the server's; or set " PASSWORD_VARIABLE, NULL},
+    {"--remote-prefix", "TEXT", flag_text, AT(remote.prefix), "of every key", "weft:"},
+    {"--remote-expiry", "TIME", read_time, AT(remote.expiry_ms), "of an entry that no one reads; 0 for never",
+     "30d"},
+    {"--remote-read-only", NULL, flag_switch, AT(remote.read_only), "write no entries and take no leases",
+     NULL},
+    {"--remote-timeout", "TIME", read_time, AT(remote.timeout_ms), "for one lookup", "250ms"},
+    {"--remote-wait", "TIME", read_time, AT(remote_wait_ms), "for another node's compile", "10s"},
+    {"--autostart", NULL, read_command, AT(autostart), "detach, and return once a daemon answers", NULL},
+    {"--version", NULL, read_command, AT(version), "print the release", NULL},
+    {"--help", NULL, read_command, AT(help), "print this", NULL},
+    {0},
+};
 
 static bool read_environment(Options *options, Error *error) {
-    for (const Option *option = OPTIONS; option < OPTIONS + OPTION_COUNT; option++) {
+    for (const Flag *flag = FLAGS; flag->name; flag++) {
         char name[64];
-        snprintf(name, sizeof name, "WEFT%s", option->flag + 1);
+        snprintf(name, sizeof name, "WEFT%s", flag->name + 1);
         for (char *c = name; *c; c++)
             *c = (char)(*c == '-' ? '_' : toupper(*c));
-        const char *text = option->kind == COMMAND ? NULL : getenv(name);
-        text = text && *text ? text : option->fallback;
-        if (text && !set(options, option, name, text, error))
-            return false;
-    }
-    return true;
-}
-
-static bool read_flags(Options *options, char **next, char **end, Error *error) {
-    const char *flags[OPTION_COUNT + 1] = {0};
-    for (int i = 0; i < OPTION_COUNT; i++)
-        flags[i] = OPTIONS[i].flag;
-    while (next < end) {
-        const char *word = *next++, *value = strchr(word, '=');
-        char flag[64];
-        snprintf(flag, sizeof flag, "%.*s", (int)strcspn(word, "="), word);
-        int index = spelling_find(strcmp(flag, "-h") == 0 ? "--help" : flag, flags);
-        if (index < 0 && *flag != '-') // not repeated: it may be a stray address with a password
-            return fail(error, ERROR_INVALID_ARGUMENT, NULL, "a value follows no option; see weftd --help");
-        if (index < 0)
-            return fail(error, ERROR_INVALID_ARGUMENT, NULL, "unknown option %s%s", spelling_show(flag).text,
-                        spelling_hint(flag, flags).text);
-        const Option *option = &OPTIONS[index];
-        value = value ? value + 1 : option->kind <= SWITCH ? "1" : next < end ? *next++ : NULL;
-        if (!value)
-            return fail(error, ERROR_INVALID_ARGUMENT, flag, "needs a value");
-        if (!set(options, option, flag, value, error))
+        const char *text = flag->read == read_command ? NULL : getenv(name);
+        text = text && *text ? text : flag->fallback;
+        if (text && !flag_set(flag, name, text, options, error))
             return false;
     }
     return true;
@@ -201,7 +149,8 @@ static uint64_t usual_workers(void) {
 
 bool options_parse(int count, char **arguments, Options *options, Error *error) {
     *options = (Options){.workers = usual_workers(), .idle_exit_ms = UINT64_MAX};
-    if (!read_environment(options, error) || !read_flags(options, arguments + 1, arguments + count, error))
+    if (!read_environment(options, error) ||
+        !flags_parse(FLAGS, arguments + 1, count - 1, options, NULL, error))
         return false;
     if (options->help || options->version)
         return true;
@@ -224,13 +173,7 @@ void options_print_help(FILE *out) {
           "Compiles kernels for weft's clients and caches them. It runs in the foreground.\n"
           "An option can also be set in the environment: --cache-size as WEFT_CACHE_SIZE.\n\n",
           out);
-    for (const Option *option = OPTIONS; option < OPTIONS + OPTION_COUNT; option++) {
-        int width = fprintf(out, "  %s %s", option->flag, PLACEHOLDERS[option->kind]);
-        fprintf(out, "%*s%s", 31 - width, "", option->help);
-        if (option->fallback)
-            fprintf(out, " (%s)", option->fallback);
-        fputc('\n', out);
-    }
+    flags_print_help(FLAGS, out);
 }
 
 bool options_is_secret(const char *entry) {

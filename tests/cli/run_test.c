@@ -55,7 +55,7 @@ Test(run, misuse_is_named_and_touches_no_output) {
         {"--var N=3 --in src=absent", "src: cannot read absent"},
         {"--var N=3 --in source=in", "no buffer `source`"},
         {"--var N=3 --in src=in --in src=in", "given twice"},
-        {"--var N=3 --in src=in --misalign -1", "--misalign: `-1` is not a whole number"},
+        {"--var N=3 --in src=in --misalign -1", "--misalign: expected a whole number"},
         {"--var N=3 --in src=in --target gfx", "gfx"},
         {"--var N=3 --in src=in --graph", "--graph is not an option"},
         {"--var N=3 --in", "--in: needs a value"},
