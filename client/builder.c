@@ -1,6 +1,7 @@
 // The builder calls: a thin layer over a JSON tree. It knows no field of a request, so the parser stays the
 // only judge of one. The first failure sticks, so that callers check once.
 #include "client/status.h"
+#include "protocol/base/json_text.h"
 
 #include <errno.h>
 #include <jansson.h>
@@ -178,14 +179,11 @@ static bool write_out(weft_request *request, Error *error) {
         *error = request->error;
         return false;
     }
-    // Into a buffer of our own: json_dumps() leaves out a field's name if it cannot grow its buffer for it.
     free(request->text);
-    errno = 0;
-    size_t size = json_dumpb(request->root->object, NULL, 0, JSON_COMPACT);
-    request->text = size ? calloc(size + 1, 1) : NULL;
-    if (request->text && json_dumpb(request->root->object, request->text, size, JSON_COMPACT) == size)
+    request->text = json_text_write(request->root->object, 0);
+    if (request->text)
         return true;
-    return size || errno == ENOMEM
+    return errno == ENOMEM
                ? status_no_memory(error)
                : fail(error, ERROR_INVALID_ARGUMENT, NULL, "the request holds text that is not UTF-8");
 }

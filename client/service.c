@@ -2,6 +2,7 @@
 
 #include "client/autostart.h"
 #include "client/status.h"
+#include "protocol/base/json_text.h"
 #include "protocol/wire/paths.h"
 
 #include <poll.h>
@@ -79,19 +80,15 @@ static char *format_call(const Query *query, size_t *size) {
     const char *request = query->request ? query->request : "";
     request += strncmp(request, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0;
     bool has_fields = json_object_size(query->fields) > 0;
-    size_t fields_size = has_fields ? json_dumpb(query->fields, NULL, 0, JSON_COMPACT | JSON_EMBED) : 0;
-    size_t room = 64 + strlen(query->method) + fields_size + strlen(request);
-    char *line = has_fields && !fields_size ? NULL : malloc(room);
+    char *fields = has_fields ? json_text_write(query->fields, JSON_EMBED) : strdup("");
+    size_t room = 64 + strlen(query->method) + (fields ? strlen(fields) : 0) + strlen(request);
+    char *line = fields ? malloc(room) : NULL;
+    if (line)
+        *size = (size_t)snprintf(line, room, "{\"method\":\"%s\"%s%s%s%s}", query->method,
+                                 has_fields ? "," : "", fields, *request ? ",\"request\":" : "", request);
+    free(fields);
     if (!line)
         return NULL;
-    *size = (size_t)snprintf(line, room, "{\"method\":\"%s\"%s", query->method, has_fields ? "," : "");
-    if (has_fields &&
-        json_dumpb(query->fields, line + *size, fields_size, JSON_COMPACT | JSON_EMBED) != fields_size) {
-        free(line);
-        return NULL;
-    }
-    *size += fields_size;
-    *size += (size_t)snprintf(line + *size, room - *size, "%s%s}", *request ? ",\"request\":" : "", request);
     for (char *end = line; (end = strpbrk(end, "\r\n"));)
         *end = ' ';
     return line;

@@ -1,6 +1,7 @@
 #include "client/cli/job.h"
 
 #include "client/status.h"
+#include "protocol/base/json_text.h"
 #include "protocol/program/run.h"
 #include "protocol/request/file.h"
 
@@ -32,7 +33,7 @@ static bool check_wrapper(json_t *entry, Error *error) {
 bool job_create(json_t *entry, const char *file, int line, Job *job, Error *error) {
     json_t *wrapped = json_object_get(entry, "request");
     *job = (Job){.entry = entry, .request = wrapped ? wrapped : entry};
-    job->text = json_dumps(job->request, JSON_COMPACT | JSON_ENCODE_ANY);
+    job->text = json_text_write(job->request, 0);
     if (!name_job(file, line, job) || !job->text)
         return status_no_memory(error);
     return (!wrapped || check_wrapper(entry, error)) && layout_parse(job->text, &job->layout, error);

@@ -4,6 +4,7 @@
 #include "daemon/workers/pool.h"
 #include "daemon/workers/tasks.h"
 #include "jit/jit.h"
+#include "protocol/base/json_text.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -86,7 +87,7 @@ void admin_stats(Call *call) {
     if (daemon->remote)
         put_remote(stats, remote_stats(daemon->remote));
     // As text, so that these reals alone are rounded.
-    char *text = must(json_dumps(stats, JSON_COMPACT | JSON_REAL_PRECISION(6)));
+    char *text = must(json_text_write(stats, JSON_REAL_PRECISION(6)));
     Bytes *out = call_begin_reply(call);
     bytes_append_text(out, ",\"stats\":");
     bytes_append_text(out, text);

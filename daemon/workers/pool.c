@@ -308,7 +308,7 @@ void pool_run(Worker *worker, const json_t *order, const char *data, WorkerDone 
     }
     uv_timer_start(&worker->timer, on_hang, worker->pool->options->compile_timeout_ms, 0);
     Write *write = NEW(Write);
-    char *line = must(json_dumps(order, JSON_COMPACT));
+    char *line = must(json_text_write(order, 0));
     bytes_append_text(&write->bytes, line);
     bytes_append_text(&write->bytes, "\n");
     bytes_append_text(&write->bytes, data);

@@ -33,7 +33,7 @@ typedef struct {
 } Order;
 
 static void append_json(Bytes *out, json_t *json) {
-    char *text = must(json_dumps(must(json), JSON_COMPACT));
+    char *text = must(json_text_write(must(json), 0));
     bytes_append_text(out, text);
     free(text);
     json_decref(json);

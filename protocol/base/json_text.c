@@ -4,31 +4,73 @@
 #include "protocol/base/json_text.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
+
+static size_t skip_space(const char *text, size_t at, size_t size) {
+    while (at < size && (text[at] == ' ' || text[at] == '\t' || text[at] == '\r' || text[at] == '\n'))
+        at++;
+    return at;
+}
+
+// Past the character at `at`, or past the string that it opens. A broken string ends with its line.
+static size_t skip_piece(const char *text, size_t at, size_t size) {
+    if (text[at++] != '"')
+        return at;
+    for (; at < size; at++) {
+        if (text[at] == '"' || text[at] == '\n')
+            return at + 1;
+        at += text[at] == '\\' && at + 1 < size && text[at + 1] != '\n';
+    }
+    return size;
+}
 
 JsonExtent json_text_measure(const char *text, size_t size) {
     JsonExtent extent = {0};
-    size_t token = 0;
-    bool in_string = false, escaped = false;
-    for (int depth = 0; extent.size < size && !extent.closed; extent.size++) {
+    size_t token = 0; // where it starts
+    for (int depth = 0; extent.size < size && !extent.closed;) {
         char c = text[extent.size];
-        if (++token > extent.longest_token)
-            extent.longest_token = token;
-        if (in_string) {
-            in_string = c != '\n' && (escaped || c != '"'); // a broken string ends with its line
-            escaped = in_string && !escaped && c == '\\';
-        } else if (c == '"') {
-            in_string = true;
-        } else if (c == '{' || c == '[') {
+        extent.size = skip_piece(text, extent.size, size);
+        if (extent.size - token > extent.longest_token)
+            extent.longest_token = extent.size - token;
+        if (c == '{' || c == '[') {
             extent.containers++;
             extent.depth += ++depth > extent.depth;
         } else if (c == '}' || c == ']') {
             extent.closed = --depth <= 0;
         } else if (c == ',' || c == ':') {
-            token = 0;
+            token = extent.size;
         }
     }
     return extent;
+}
+
+// To the comma or bracket that ends a member's value, or to `size`.
+static size_t skip_value(const char *text, size_t at, size_t size) {
+    while (at < size && text[at] != ',' && text[at] != '}' && text[at] != ']')
+        if (text[at] == '{' || text[at] == '[')
+            at += json_text_measure(text + at, size - at).size;
+        else
+            at = skip_piece(text, at, size);
+    return at;
+}
+
+bool json_text_find(const char *text, size_t size, const char *name, size_t *start, size_t *end) {
+    size_t name_size = strlen(name);
+    for (size_t at = skip_space(text, 0, size); at < size && (text[at] == '{' || text[at] == ',');
+         at = *end) {
+        size_t key = skip_space(text, at + 1, size);
+        if (key == size || text[key] != '"')
+            return false;
+        size_t key_end = skip_piece(text, key, size), colon = skip_space(text, key_end, size);
+        if (colon == size || text[colon] != ':')
+            return false;
+        *start = skip_space(text, colon + 1, size);
+        *end = skip_value(text, *start, size);
+        if (key_end - key == name_size + 2 && memcmp(text + key + 1, name, name_size) == 0)
+            return true;
+    }
+    return false;
 }
 
 enum { OPENING, PADDING, SEPARATOR, DOCUMENT, CLOSING, PART_COUNT };
@@ -55,12 +97,6 @@ static size_t feed_next(void *buffer, size_t room, void *context) {
     memcpy(buffer, feed->texts[feed->part], size);
     feed->texts[feed->part] += size;
     return size;
-}
-
-static size_t skip_space(const char *text, size_t at, size_t size) {
-    while (at < size && (text[at] == ' ' || text[at] == '\t' || text[at] == '\r' || text[at] == '\n'))
-        at++;
-    return at;
 }
 
 static bool fail_at(const char *text, size_t at, ErrorCode code, const char *problem, int *line,
@@ -118,4 +154,18 @@ bool json_text_load(const char *text, size_t size, ErrorCode code, json_t **json
     *json = end == size ? json_incref(json_array_get(pair, 1)) : NULL;
     json_decref(pair);
     return *json || fail_at(text, end, code, "more text follows the closing bracket", line, error);
+}
+
+// Into a buffer of the right size: json_dumps() leaves out part of a key if it cannot grow its own for it,
+// and still succeeds.
+char *json_text_write(const json_t *json, size_t flags) {
+    flags |= JSON_COMPACT | JSON_ENCODE_ANY;
+    errno = 0;
+    size_t size = json_dumpb(json, NULL, 0, flags);
+    char *text = size ? calloc(size + 1, 1) : NULL;
+    if (text && json_dumpb(json, text, size, flags) == size)
+        return text;
+    free(text);
+    errno = size || errno == ENOMEM ? ENOMEM : EILSEQ;
+    return NULL;
 }

@@ -1,5 +1,5 @@
-// From text to a JSON document. jansson does the parsing; use it only through json_text_load(), which makes
-// it safe when memory runs out.
+// Between text and JSON documents. jansson parses and writes; for text in memory use it only through
+// json_text_load() and json_text_write(), which make it safe when memory runs out.
 #ifndef WEFT_PROTOCOL_BASE_JSON_TEXT_H
 #define WEFT_PROTOCOL_BASE_JSON_TEXT_H
 
@@ -18,8 +18,16 @@ typedef struct {
 // Finds the end of the object or array that the text starts with, without parsing or allocating.
 JsonExtent json_text_measure(const char *text, size_t size);
 
+// Likewise finds the value of an object's member, whose name must be spelt with no escapes. It checks
+// nothing, and `*end` is `size` if the text stops short.
+bool json_text_find(const char *text, size_t size, const char *name, size_t *start, size_t *end);
+
 // Parses one object or array, and refuses a repeated key. The caller releases `*json`. An error is
 // ERROR_OUT_OF_MEMORY or else `code`, and then `*line`, unless `line` is NULL, says where, from 1.
 bool json_text_load(const char *text, size_t size, ErrorCode code, json_t **json, int *line, Error *error);
+
+// Any value as one compact line, which the caller frees. `flags` are jansson's. With NULL, errno is ENOMEM,
+// or EILSEQ for a string that is not UTF-8.
+char *json_text_write(const json_t *json, size_t flags);
 
 #endif

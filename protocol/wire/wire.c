@@ -66,12 +66,9 @@ bool wire_send(int fd, const char *line, size_t line_size, const void *data, siz
 
 bool wire_send_json(int fd, const json_t *message, const void *data, size_t data_size, int64_t deadline,
                     Error *error) {
-    // Not json_dumps(), which can drop part of a key when an allocation fails and still succeed.
-    size_t size = json_dumpb(message, NULL, 0, JSON_COMPACT);
-    char *line = size ? malloc(size) : NULL;
-    bool sent = line && json_dumpb(message, line, size, JSON_COMPACT) == size
-                    ? wire_send(fd, line, size, data, data_size, deadline, error)
-                    : out_of_memory(error);
+    char *line = json_text_write(message, 0);
+    bool sent =
+        line ? wire_send(fd, line, strlen(line), data, data_size, deadline, error) : out_of_memory(error);
     free(line);
     return sent;
 }
