@@ -6,6 +6,7 @@
 #include "cache/store.h"
 
 #include "cache/touches.h"
+#include "protocol/base/integers.h"
 
 #include <errno.h>
 #include <stdatomic.h>
@@ -276,7 +277,7 @@ static void write_arrival(Store *store, Txn *txn, const void *what) {
 
 // About what an item takes in the file: whole pages if it is large, and else a share of a half-full one.
 static size_t footprint(size_t size) {
-    return size > PAGE / 2 - 64 ? (size + 32 + PAGE - 1) / PAGE * PAGE : 2 * size;
+    return size > PAGE / 2 - 64 ? round_up_size(size + 32, PAGE) : 2 * size;
 }
 
 bool store_put(Store *store, const Entry *entry, Origin origin, Error *error) {

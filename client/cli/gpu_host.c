@@ -1,6 +1,8 @@
 // The calls of gpu.h for the `host` target, where all work is done by the time it has been asked for.
 #include "client/cli/gpu.h"
 
+#include "protocol/base/integers.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -13,8 +15,8 @@ enum { GUARD_BYTES = 16 << 20 };
 // touched.
 static int host_allocate(void **memory, size_t size) {
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    size_t used = (size + HOST_ALIGNMENT - 1) / HOST_ALIGNMENT * HOST_ALIGNMENT;
-    size_t open = (used + page - 1) / page * page, total = page + GUARD_BYTES + open + GUARD_BYTES;
+    size_t used = round_up_size(size, HOST_ALIGNMENT);
+    size_t open = round_up_size(used, page), total = page + GUARD_BYTES + open + GUARD_BYTES;
     char *base = mmap(NULL, total, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (base == MAP_FAILED)
         return 1;

@@ -1,8 +1,9 @@
-// Arithmetic that the passes share.
+// The integer arithmetic that all parts share.
 #ifndef WEFT_PROTOCOL_BASE_INTEGERS_H
 #define WEFT_PROTOCOL_BASE_INTEGERS_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 static inline int64_t min64(int64_t a, int64_t b) {
@@ -42,6 +43,9 @@ static inline int64_t ceil_div(int64_t a, int64_t b) {
 static inline int64_t round_up(int64_t a, int64_t b) {
     return ceil_div(a, b) * b;
 }
+static inline size_t round_up_size(size_t a, size_t b) {
+    return (a + b - 1) / b * b;
+}
 
 static inline int64_t gcd(int64_t a, int64_t b) {
     for (a = abs64(a), b = abs64(b); b;) {
@@ -53,6 +57,10 @@ static inline int64_t gcd(int64_t a, int64_t b) {
 }
 static inline bool is_power_of_two(int64_t a) {
     return a > 0 && (a & (a - 1)) == 0;
+}
+// The smallest k for which 2^k is at least a.
+static inline int ceil_log2(int64_t a) {
+    return a <= 1 ? 0 : 64 - __builtin_clzll((uint64_t)a - 1);
 }
 // The smallest 2^k - 1 that is at least a.
 static inline int64_t covering_mask(int64_t a) {

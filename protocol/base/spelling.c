@@ -1,5 +1,7 @@
 #include "protocol/base/spelling.h"
 
+#include "protocol/base/integers.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -20,10 +22,6 @@ Phrase spelling_show(const char *word) {
     return shown;
 }
 
-static int smaller(int a, int b) {
-    return a < b ? a : b;
-}
-
 static bool same_letter(char a, char b) {
     return (a | ' ') == (b | ' ');
 }
@@ -38,10 +36,10 @@ static int edit_distance(const char *a, const char *b) {
                 cost[i][j] = i + j;
                 continue;
             }
-            cost[i][j] = smaller(smaller(cost[i - 1][j], cost[i][j - 1]) + 1,
-                                 cost[i - 1][j - 1] + !same_letter(a[i - 1], b[j - 1]));
+            cost[i][j] = (int)min64(min64(cost[i - 1][j], cost[i][j - 1]) + 1,
+                                    cost[i - 1][j - 1] + !same_letter(a[i - 1], b[j - 1]));
             if (i > 1 && j > 1 && same_letter(a[i - 1], b[j - 2]) && same_letter(a[i - 2], b[j - 1]))
-                cost[i][j] = smaller(cost[i][j], cost[i - 2][j - 2] + 1);
+                cost[i][j] = (int)min64(cost[i][j], cost[i - 2][j - 2] + 1);
         }
     return cost[rows][columns];
 }

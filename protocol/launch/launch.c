@@ -1,6 +1,7 @@
 // Writing a launch description as JSON, and binding one to values. launch_read.c reads it back.
 #include "protocol/launch/launch.h"
 
+#include "protocol/base/integers.h"
 #include "protocol/launch/steps.h"
 #include "protocol/program/run.h"
 #include "protocol/request/field.h"
@@ -8,24 +9,20 @@
 #include <inttypes.h>
 #include <string.h>
 
-static int align_up(int offset, int size) {
-    return (offset + size - 1) & -size;
-}
-
 int launch_argument_offset(const Launch *launch, int argument) {
     if (argument < launch->buffer_count)
         return 8 * argument;
     int offset = 8 * launch->buffer_count, scalar = argument - launch->buffer_count;
     for (int i = 0; i < scalar; i++)
-        offset = align_up(offset, launch->scalars[i].size) + launch->scalars[i].size;
-    return scalar < launch->scalar_count ? align_up(offset, launch->scalars[scalar].size) : offset;
+        offset = (int)round_up(offset, launch->scalars[i].size) + launch->scalars[i].size;
+    return scalar < launch->scalar_count ? (int)round_up(offset, launch->scalars[scalar].size) : offset;
 }
 
 void launch_pack_scalars(const Launch *launch, const int64_t *results, void *arguments) {
     int offset = 8 * launch->buffer_count;
     for (int i = 0; i < launch->scalar_count; i++) {
         const Scalar *scalar = &launch->scalars[i];
-        offset = align_up(offset, scalar->size);
+        offset = (int)round_up(offset, scalar->size);
         if (scalar->size == 4)
             memcpy((char *)arguments + offset, &results[scalar->value], 4);
         else

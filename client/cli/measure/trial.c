@@ -1,5 +1,7 @@
 #include "client/cli/measure/trial.h"
 
+#include "protocol/base/integers.h"
+
 #include <stdlib.h>
 
 enum { POISON_BYTE = 0xA5, PLACEMENT = 4096, COPY_PATTERN_BYTES = 1 << 18 };
@@ -25,7 +27,7 @@ void rig_close(Rig *rig) {
 }
 
 static size_t whole_places(size_t bytes) {
-    return (bytes + PLACEMENT - 1) / PLACEMENT * PLACEMENT;
+    return round_up_size(bytes, PLACEMENT);
 }
 
 char *rig_reserve(Rig *rig, Block *block, size_t size) {
