@@ -36,7 +36,7 @@ debian_packages() {
 
 # What weft needs to build and to compile kernels. A machine with a ROCm of its own keeps that one.
 build_packages=(gcc g++ libc6-dev cmake ninja-build pkg-config
-    libuv1-dev liblmdb-dev libjansson-dev libsodium-dev libhiredis-dev)
+    libuv1-dev liblmdb-dev libjansson-dev libsodium-dev libhiredis-dev libdlpack-dev)
 rocm_packages=(libamdhip64-dev libamd-comgr-dev rocm-device-libs hipcc)
 if [[ -n ${WEFT_HIPRTC:-} || -d ${ROCM_PATH:-/opt/rocm} ]]; then
     rocm_packages=()

@@ -1,21 +1,13 @@
-// The structs are DLPack's binary interface, before version 1 and in it, as far as weft reads them.
 #include "client/python/dlpack.h"
 
-typedef struct {
-    char *data;
-    int32_t device_type, device_id;
-    int32_t rank;
-    uint8_t type_code, bits;
-    uint16_t lanes;
-    const int64_t *shape, *strides;
-    uint64_t byte_offset;
-} Tensor;
+#include <dlpack/dlpack.h>
 
+// DLPack 1's DLManagedTensorVersioned, which the header in Debian 12 (0.6) does not have yet.
 typedef struct {
     uint32_t major, minor;
     void *manager, *deleter;
     uint64_t flags;
-    Tensor tensor;
+    DLTensor tensor;
 } VersionedTensor;
 
 // What is written to a copy never reaches the array, so a copy counts as read-only too.
@@ -31,12 +23,12 @@ PyObject *tuple_of_integers(const int64_t *values, int count) {
     return tuple;
 }
 
-static PyObject *describe(const Tensor *tensor, long read_only) {
+static PyObject *describe(const DLTensor *tensor, long read_only) {
     PyObject *strides =
-        tensor->strides ? tuple_of_integers(tensor->strides, tensor->rank) : Py_NewRef(Py_None);
+        tensor->strides ? tuple_of_integers(tensor->strides, tensor->ndim) : Py_NewRef(Py_None);
     return Py_BuildValue("KNNiiiN", (unsigned long long)(uintptr_t)tensor->data + tensor->byte_offset,
-                         tuple_of_integers(tensor->shape, tensor->rank), strides, tensor->type_code,
-                         tensor->bits, tensor->lanes, PyBool_FromLong(read_only));
+                         tuple_of_integers(tensor->shape, tensor->ndim), strides, tensor->dtype.code,
+                         tensor->dtype.bits, tensor->dtype.lanes, PyBool_FromLong(read_only));
 }
 
 PyObject *dlpack_describe(PyObject *Py_UNUSED(module), PyObject *capsule) {
