@@ -4,7 +4,7 @@
 #define WEFT_PROTOCOL_REQUEST_COMPUTE_H
 
 #include "protocol/element/number.h"
-#include "protocol/request/graph.h"
+#include "protocol/request/node.h"
 
 // For a node that is a function of its inputs alone. A reduction combines a, the result so far, with b.
 Bits node_compute(const Node *node, Bits a, Bits b, Bits c);
