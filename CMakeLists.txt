@@ -24,7 +24,7 @@ set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 include_directories(${PROJECT_SOURCE_DIR})
 add_compile_definitions(_GNU_SOURCE WEFT_RELEASE="${PROJECT_VERSION}")
-add_compile_options(-Wall -Wextra -Wshadow $<$<COMPILE_LANGUAGE:C>:-Wmissing-prototypes>)
+add_compile_options(-Wall -Wextra -Wshadow -Werror=switch $<$<COMPILE_LANGUAGE:C>:-Wmissing-prototypes>)
 if(WEFT_WERROR)
   add_compile_options(-Werror)
 endif()

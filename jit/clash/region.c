@@ -1,8 +1,8 @@
 #include "jit/clash/region.h"
 
-#include <string.h>
+#include "protocol/request/traits.h"
 
-enum { MOST_SETTINGS = MAX_RANK + 1 };
+#include <string.h>
 
 static Span *new_span(Program *program, Value first) {
     Span *span = ARENA_NEW(program->arena, Span, 1);
@@ -90,40 +90,64 @@ static const Span *split_digit(Program *program, const Span **span, Value radix)
     return progression(program, first, step, value_div(program, radix, step));
 }
 
-static void lower_merge(Program *program, const Transform *t, const Span *span, const Span **lower) {
+static void lower_merge(Program *program, const Transform *t, const Span *span, const Span **own) {
     bool is_whole = span->first == program_const(program, 0) && span->term_count == 1 &&
                     span->terms[0].count == t->upper.lengths[t->upper_dims[0]];
     for (int i = t->lower_count - 1; i >= 0; i--) {
         Value length = t->lower.lengths[t->lower_dims[i]];
-        lower[t->lower_dims[i]] = is_whole ? whole(program, length)
-                                  : i > 0  ? split_digit(program, &span, length)
-                                           : span;
+        own[i] = is_whole ? whole(program, length) : i > 0 ? split_digit(program, &span, length) : span;
     }
 }
 
-static bool is_affine(TransformOp op) {
-    return op <= OP_FLIP;
+static const Span *if_inside(Program *program, const Span *span, Value length) {
+    return value_always(program, lies_inside(program, span, length)) ? span : whole(program, length);
 }
 
-// For a transform that consumes one dimension, of length n.
-static const Span *lower_one(Program *program, const Transform *t, const Span *const *own, Value n,
-                             Value *empty) {
-    if (is_affine(t->op)) {
-        const Span *sum = combine(program, t->affine.offset, own, t->affine.coefficients, t->upper_count);
-        return t->mask ? clip(program, sum, n, empty) : sum;
-    }
-    if (t->op == OP_MODULO)
-        return value_always(program, lies_inside(program, own[0], t->modulo.modulus))
-                   ? own[0]
-                   : whole(program, t->modulo.modulus);
-    if (t->op != OP_PAD && t->op != OP_ROLL)
-        return whole(program, n);
-    const Span *moved = shifted_down(program, own[0], t->op == OP_PAD ? t->pad.left : t->roll.shift);
-    if (t->op == OP_PAD && t->pad.mode == PAD_CONSTANT)
-        return clip(program, moved, n, empty);
-    if (t->op == OP_ROLL && value_always(program, value_at_most(program, last(program, moved), -1)))
+static const Span *lower_roll(Program *program, const Span *span, Value shift, Value n) {
+    const Span *moved = shifted_down(program, span, shift);
+    if (value_always(program, value_at_most(program, last(program, moved), -1)))
         return shifted_down(program, moved, value_times(program, n, -1));
-    return value_always(program, lies_inside(program, moved, n)) ? moved : whole(program, n);
+    return if_inside(program, moved, n);
+}
+
+static const Span *const *own_spans(const Transform *t, const Span *const *upper) {
+    return upper + (t->upper_count ? t->upper_dims[0] : 0); // they are adjacent, except in a xor
+}
+
+static const Span *const **descend_chain(Program *program, const Transform *chain, int count,
+                                         const Span *const *top, Value *empty);
+
+// Gives the spans of the dimensions that the transform consumes, in its order.
+static void lower_own(Program *program, const Transform *t, const Span *const *upper, const Span **own,
+                      Value *empty) {
+    Value n = t->lower_count ? t->lower.lengths[t->lower_dims[t->lower_count - 1]] : 0; // the last one's
+    switch (t->op) {
+    case OP_EMBED:
+    case OP_SLICE:
+    case OP_RESHAPE:
+        own[0] = combine(program, t->affine.offset, upper, t->affine.coefficients, t->upper_count);
+        own[0] = t->mask ? clip(program, own[0], n, empty) : own[0];
+        break;
+    case OP_PERMUTE: memcpy(own, upper, (size_t)t->lower_count * sizeof *own); break;
+    case OP_PAD:
+        own[0] = shifted_down(program, upper[0], t->pad.left);
+        own[0] =
+            t->pad.mode == PAD_CONSTANT ? clip(program, own[0], n, empty) : if_inside(program, own[0], n);
+        break;
+    case OP_MERGE: lower_merge(program, t, upper[0], own); break;
+    case OP_INSERT: break;
+    case OP_MODULO: own[0] = if_inside(program, upper[0], t->modulo.modulus); break;
+    case OP_XOR:
+        own[0] = upper[0];
+        own[1] = whole(program, n);
+        break;
+    case OP_ROLL: own[0] = lower_roll(program, upper[0], t->roll.shift, n); break;
+    case OP_GATHER: own[0] = whole(program, n); break;
+    case OP_COMPOUND:
+        memcpy(own, descend_chain(program, t->compound.steps, t->compound.count, upper, empty)[0],
+               (size_t)t->lower_count * sizeof *own);
+        break;
+    }
 }
 
 static bool lists(const int *dims, int count, int dim) {
@@ -134,24 +158,27 @@ static bool lists(const int *dims, int count, int dim) {
 }
 
 static const Span **descend(Program *program, const Transform *t, const Span *const *upper, Value *empty) {
-    const Span **lower = ARENA_NEW(program->arena, const Span *, t->lower.rank);
+    const Span **lower = ARENA_NEW(program->arena, const Span *, t->lower.rank), *own[MAX_RANK] = {0};
     for (int from = 0, to = 0; from < t->upper.rank; from++)
         if (!lists(t->upper_dims, t->upper_count, from)) {
             while (lists(t->lower_dims, t->lower_count, to))
                 to++;
             lower[to++] = upper[from];
         }
-    const Span *const *own = upper + (t->upper_count ? t->upper_dims[0] : 0);
-    if (t->op == OP_MERGE) {
-        lower_merge(program, t, own[0], lower);
-        return lower;
-    }
-    for (int i = 0; i < t->lower_count; i++) {
-        int dim = t->lower_dims[i];
-        bool is_kept = t->op == OP_PERMUTE || (t->op == OP_XOR && i == 0);
-        lower[dim] = is_kept ? own[i] : lower_one(program, t, own, t->lower.lengths[dim], empty);
-    }
+    lower_own(program, t, own_spans(t, upper), own, empty);
+    for (int i = 0; i < t->lower_count; i++)
+        lower[t->lower_dims[i]] = own[i];
     return lower;
+}
+
+// The spans by level and dimension.
+static const Span *const **descend_chain(Program *program, const Transform *chain, int count,
+                                         const Span *const *top, Value *empty) {
+    const Span *const **levels = ARENA_NEW(program->arena, const Span *const *, count + 1);
+    levels[count] = top;
+    for (int k = count - 1; k >= 0; k--)
+        levels[k] = descend(program, &chain[k], levels[k + 1], empty);
+    return levels;
 }
 
 static void trace(Program *program, Region *region) {
@@ -161,50 +188,59 @@ static void trace(Program *program, Region *region) {
     Value elements = value_product(program, view->shape.lengths, view->shape.rank);
     region->empty = value_at_most(program, elements, 0);
     region->empty = value_or(program, region->empty, value_at_most(program, view->extent, 0));
-    region->levels = ARENA_NEW(program->arena, const Span **, view->transform_count + 1);
-    region->levels[view->transform_count] = whole_shape(program, view->shape);
-    for (int k = view->transform_count - 1; k >= 0; k--)
-        region->levels[k] = descend(program, &view->chain[k], region->levels[k + 1], &region->empty);
+    region->levels = descend_chain(program, view->chain, view->transform_count,
+                                   whole_shape(program, view->shape), &region->empty);
     region->memory = *combine(program, view->offset, region->levels[0], view->strides, view->memory.rank);
 }
 
-static bool may_repeat(const Transform *t) {
-    return t->op == OP_EMBED || t->op == OP_INSERT || t->op == OP_MODULO || t->op == OP_CONV_BWD_DATA ||
-           (t->op == OP_PAD && t->pad.mode != PAD_CONSTANT);
-}
+static Value step_is_one_to_one(Prover *prover, const Transform *t, const Span *const *upper);
 
-// The height and the width are each an embed of a position and a filter tap.
-static Value conv_is_one_to_one(Prover *prover, const Transform *t) {
+// Each step may be judged on all of its indices, or on those that are used.
+static Value compound_is_one_to_one(Prover *prover, const Transform *t, const Span *const *own) {
     Program *program = prover->program;
-    Value both = program_const(program, 1);
-    for (int i = 0; i < 2; i++) {
-        Span *span = new_span(program, program_const(program, 0));
-        Value ratio = program_const(program, t->conv.ratio[i]);
-        span_add_term(program, span, ratio, program_const(program, t->conv.dot_slice[i]));
-        Value positions = program_const(program, t->conv.tilde_slice[i]);
-        span_add_term(program, span, program_const(program, 1), positions);
-        both = value_and(program, both, span_is_one_to_one(prover, span));
+    Value all = program_const(program, 1), empty = program_const(program, 0);
+    const Span *const **levels = descend_chain(program, t->compound.steps, t->compound.count, own, &empty);
+    for (int k = 0; k < t->compound.count; k++) {
+        const Transform *step = &t->compound.steps[k];
+        Value holds = step_is_one_to_one(prover, step, whole_shape(program, step->upper));
+        if (!value_always(program, holds))
+            holds = value_or(program, holds, step_is_one_to_one(prover, step, levels[k + 1]));
+        all = value_and(program, all, holds);
     }
-    return both;
+    return value_or(program, all, empty);
 }
 
-// For a transform that may repeat: whether it does not, on the indices `upper`.
+static Value pad_is_one_to_one(Program *program, const Transform *t, const Span *span) {
+    Value reach = span_reach(program, span), n = t->lower.lengths[t->lower_dims[0]];
+    if (t->pad.mode == PAD_WRAP)
+        return value_lt(program, reach, n);
+    Value unpadded = lies_inside(program, shifted_down(program, span, t->pad.left), n);
+    return value_or(program, unpadded, value_at_most(program, reach, 0));
+}
+
+// Whether the transform reaches no lower index twice from the indices `upper`.
 static Value step_is_one_to_one(Prover *prover, const Transform *t, const Span *const *upper) {
     Program *program = prover->program;
-    const Span *const *own = upper + (t->upper_count ? t->upper_dims[0] : 0);
-    if (t->op == OP_CONV_BWD_DATA)
-        return conv_is_one_to_one(prover, t);
-    if (t->op == OP_EMBED)
+    const Span *const *own = own_spans(t, upper);
+    if (transform_has(t, TRAIT_ONE_TO_ONE))
+        return program_const(program, 1);
+    switch (t->op) {
+    case OP_EMBED:
         return span_is_one_to_one(
             prover, combine(program, t->affine.offset, own, t->affine.coefficients, t->upper_count));
-    Value reach = span_reach(program, own[0]);
-    if (t->op == OP_INSERT)
-        return value_at_most(program, reach, 0);
-    Value n = t->op == OP_MODULO ? t->modulo.modulus : t->lower.lengths[t->lower_dims[0]];
-    if (t->op == OP_MODULO || t->pad.mode == PAD_WRAP)
-        return value_lt(program, reach, n);
-    Value unpadded = lies_inside(program, shifted_down(program, own[0], t->pad.left), n);
-    return value_or(program, unpadded, value_at_most(program, reach, 0));
+    case OP_INSERT: return value_at_most(program, span_reach(program, own[0]), 0);
+    case OP_MODULO: return value_lt(program, span_reach(program, own[0]), t->modulo.modulus);
+    case OP_PAD: return pad_is_one_to_one(program, t, own[0]);
+    case OP_COMPOUND: return compound_is_one_to_one(prover, t, own);
+    case OP_SLICE:
+    case OP_RESHAPE:
+    case OP_PERMUTE:
+    case OP_MERGE:
+    case OP_XOR:
+    case OP_ROLL:
+    case OP_GATHER: break; // these have the trait
+    }
+    return program_const(program, 0);
 }
 
 static bool is_packed(Program *program, const View *view) {
@@ -231,7 +267,7 @@ static void judge_levels(Prover *prover, Region *region) {
     for (int k = 0; k < view->transform_count; k++) {
         const Transform *t = &view->chain[k];
         holds[k + 1] =
-            !may_repeat(t)
+            transform_has(t, TRAIT_ONE_TO_ONE)
                 ? holds[k]
                 : value_and(program, holds[k], step_is_one_to_one(prover, t, whole_shape(program, t->upper)));
     }
@@ -250,48 +286,13 @@ Value region_is_one_to_one(Prover *prover, Region *region) {
     if (!value_always(program, where_used))
         where_used = value_or(program, where_used, span_is_one_to_one(prover, &region->memory));
     for (int k = 0; k < view->transform_count; k++)
-        if (may_repeat(&view->chain[k]))
-            where_used = value_and(program, where_used,
-                                   step_is_one_to_one(prover, &view->chain[k], region->levels[k + 1]));
+        where_used = value_and(program, where_used,
+                               step_is_one_to_one(prover, &view->chain[k], region->levels[k + 1]));
     return value_or(program, value_or(program, everywhere, where_used), region->empty);
-}
-
-// The Values that, with its shapes, define a transform.
-static int settings(const Transform *t, Value values[MOST_SETTINGS]) {
-    if (is_affine(t->op)) {
-        for (int i = 0; i < t->upper_count; i++)
-            values[i] = t->affine.coefficients[i];
-        values[t->upper_count] = t->affine.offset;
-        return t->upper_count + 1;
-    }
-    switch (t->op) {
-    case OP_PAD: values[0] = t->pad.left; return 1;
-    case OP_MODULO: values[0] = t->modulo.modulus; return 1;
-    case OP_ROLL: values[0] = t->roll.shift; return 1;
-    default: return 0;
-    }
 }
 
 static bool same_numbers(const int32_t *a, int a_count, const int32_t *b, int b_count) {
     return a_count == b_count && (a_count == 0 || memcmp(a, b, (size_t)a_count * sizeof *a) == 0);
-}
-
-// Given that what lies below them is the same.
-static bool same_transform(const Transform *a, const Transform *b, bool trust_tables) {
-    Value a_values[MOST_SETTINGS], b_values[MOST_SETTINGS];
-    if (a->op != b->op || !same_numbers(a->lower_dims, a->lower_count, b->lower_dims, b->lower_count) ||
-        !same_numbers(a->upper_dims, a->upper_count, b->upper_dims, b->upper_count) ||
-        !same_numbers(a->upper.lengths, a->upper.rank, b->upper.lengths, b->upper.rank) ||
-        !same_numbers(a_values, settings(a, a_values), b_values, settings(b, b_values)))
-        return false;
-    switch (a->op) {
-    case OP_PAD: return a->pad.mode == b->pad.mode;
-    case OP_XOR: return a->swizzle.modulo == b->swizzle.modulo;
-    case OP_GATHER: return trust_tables && a->gather.table == b->gather.table;
-    case OP_CONV_BWD_DATA: return memcmp(&a->conv, &b->conv, sizeof a->conv) == 0;
-    case OP_FRAGMENT: return memcmp(&a->fragment, &b->fragment, sizeof a->fragment) == 0;
-    default: return true;
-    }
 }
 
 // The highest level up to which two views are one layout, and that layout may be one-to-one; or -1.
@@ -303,7 +304,8 @@ static int shared_level(Prover *prover, Region *region, const View *b, bool trus
         return -1;
     int level = 0;
     while (level < a->transform_count && level < b->transform_count &&
-           same_transform(&a->chain[level], &b->chain[level], trust_tables))
+           transforms_are_equal(&a->chain[level], &b->chain[level]) &&
+           (trust_tables || transform_has(&a->chain[level], TRAIT_NO_TABLE)))
         level++;
     judge_levels(prover, region);
     while (level >= 0 && value_never(prover->program, region->one_to_one[level]))
@@ -330,22 +332,8 @@ Value region_misses(Prover *prover, Region *a, Region *b, bool trust_tables) {
     return value_or(program, value_or(program, misses, a->empty), b->empty);
 }
 
-static bool all_const(const Program *program, const Value *values, int count) {
-    for (int i = 0; i < count; i++)
-        if (!program_is_const(program, values[i], NULL))
-            return false;
-    return true;
-}
-
 bool region_is_fixed(const Program *program, const Region *region) {
     const View *view = region->view;
-    for (int k = 0; k < view->transform_count; k++) {
-        const Transform *t = &view->chain[k];
-        Value values[MOST_SETTINGS];
-        if (t->op == OP_GATHER || !all_const(program, t->upper.lengths, t->upper.rank) ||
-            !all_const(program, values, settings(t, values)))
-            return false;
-    }
-    return all_const(program, view->memory.lengths, view->memory.rank) &&
-           all_const(program, view->strides, view->memory.rank) && all_const(program, &view->offset, 1);
+    return !view_has_variables(program, view) &&
+           chain_has(view->chain, view->transform_count, TRAIT_NO_TABLE);
 }

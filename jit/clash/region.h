@@ -10,10 +10,10 @@
 // Start one as {view}; the rest is worked out when it is first needed.
 typedef struct {
     const View *view;
-    Value *one_to_one;    // by level: whether all of that shape maps one-to-one to memory
-    const Span ***levels; // by level and dimension
-    Span memory;          // the offsets
-    Value empty;          // whether it is known to have no valid index
+    Value *one_to_one;          // by level: whether all of that shape maps one-to-one to memory
+    const Span *const **levels; // by level and dimension
+    Span memory;                // the offsets
+    Value empty;                // whether it is known to have no valid index
 } Region;
 
 // A gather counts as one-to-one: repeated entries are the caller's concern.

@@ -89,53 +89,21 @@ static void lower_gather(Step *step) {
     require(step, expr_non_negative(step->pool, step->lower[0]));
 }
 
-// The three digits of an index that is invalid past their product of lengths.
-static void padded_digits(Step *step, Expr *index, Expr *const lengths[3], Expr *digits[3]) {
-    ExprPool *pool = step->pool;
-    require(step, expr_less(pool, index, expr_mul(pool, expr_mul(pool, lengths[0], lengths[1]), lengths[2])));
-    expr_unflatten(pool, index, lengths, 3, digits);
-}
+static Expr *lower_chain(ExprPool *pool, const Transform *chain, int count, Expr **index);
 
-static void lower_conv_bwd_data(Step *step) {
-    ExprPool *pool = step->pool;
+static void lower_compound(Step *step) {
     const Transform *t = step->transform;
-    Expr *const rows[] = {expr_const(pool, t->conv.tilde_slice[1]), expr_const(pool, t->conv.tilde_slice[0]),
-                          step->lengths[0]};
-    Expr *const columns[] = {step->lengths[3], expr_const(pool, t->conv.dot_slice[1]),
-                             expr_const(pool, t->conv.dot_slice[0])};
-    Expr *whn[3], *kxy[3];
-    padded_digits(step, step->upper[1], rows, whn);
-    padded_digits(step,
-                  expr_add(pool, expr_mul(pool, step->upper[0], step->upper_lengths[2]), step->upper[2]),
-                  columns, kxy);
-    step->lower[0] = whn[2];
-    step->lower[3] = kxy[0];
-    for (int i = 0; i < 2; i++) {
-        Expr *tap = expr_times(pool, kxy[2 - i], t->conv.ratio[i]);
-        step->lower[1 + i] = expr_add(pool, expr_plus(pool, whn[1 - i], t->conv.tilde_begin[i]), tap);
-        require_inside(step, 1 + i);
-    }
-}
-
-static void lower_fragment(Step *step) {
-    ExprPool *pool = step->pool;
-    const Transform *t = step->transform;
-    int64_t per_group = t->fragment.interleave ? t->fragment.interleave : t->fragment.columns;
-    Expr *rows = expr_const(pool, t->fragment.rows), *columns = expr_const(pool, t->fragment.columns);
-    Expr *steps = expr_const(pool, t->fragment.steps), *width = expr_const(pool, t->fragment.width);
-    Expr *iteration[3], *element[2]; // (step, row, group) and (lane, column)
-    expr_unflatten(pool, step->upper[0], (Expr *const[]){steps, rows, NULL}, 3, iteration);
-    expr_unflatten(pool, step->upper[1], (Expr *const[]){width, NULL}, 2, element);
-    Expr *row = iteration[1], *column = expr_add(pool, expr_times(pool, iteration[2], per_group), element[1]);
-    bool by_rows = t->fragment.interleave != 0;
-    Expr *const digits[] = {element[0], iteration[0], by_rows ? column : row, by_rows ? row : column};
-    step->lower[0] =
-        expr_flatten(pool, digits, (Expr *const[]){width, steps, by_rows ? columns : rows, NULL}, 4);
+    for (int i = 0; i < t->upper_count; i++)
+        step->lower[i] = step->upper[i];
+    require(step, lower_chain(step->pool, t->compound.steps, t->compound.count, step->lower));
 }
 
 static void lower_own_dimensions(Step *step) {
     const Transform *t = step->transform;
     switch (t->op) {
+    case OP_EMBED:
+    case OP_SLICE:
+    case OP_RESHAPE: lower_affine(step); break;
     case OP_PERMUTE:
         for (int i = 0; i < t->lower_count; i++)
             step->lower[i] = step->upper[i];
@@ -149,9 +117,7 @@ static void lower_own_dimensions(Step *step) {
     case OP_XOR: lower_xor(step); break;
     case OP_ROLL: lower_roll(step); break;
     case OP_GATHER: lower_gather(step); break;
-    case OP_CONV_BWD_DATA: lower_conv_bwd_data(step); break;
-    case OP_FRAGMENT: lower_fragment(step); break;
-    default: lower_affine(step); break;
+    case OP_COMPOUND: lower_compound(step); break;
     }
 }
 
@@ -189,23 +155,35 @@ static bool is_empty(ExprPool *pool, Shape shape) {
     return false;
 }
 
+// The same for a whole chain. Where nothing is valid, `index` is left with zeros.
+static Expr *lower_chain(ExprPool *pool, const Transform *chain, int count, Expr **index) {
+    Expr *valid = expr_const(pool, 1);
+    for (int i = count - 1; i >= 0; i--) {
+        if (is_empty(pool, chain[i].lower)) {
+            for (int dim = 0; dim < MAX_RANK; dim++)
+                index[dim] = expr_const(pool, 0);
+            return expr_const(pool, 0);
+        }
+        valid = expr_and(pool, valid, lower_transform(pool, &chain[i], index));
+    }
+    return valid;
+}
+
 Access lower_view(ExprPool *pool, const View *view) {
     const Access nowhere = {expr_const(pool, 0), expr_const(pool, 0)};
-    Expr *index[MAX_RANK] = {0}, *valid = expr_const(pool, 1);
+    Expr *index[MAX_RANK] = {0};
     if (is_empty(pool, view->shape))
         return nowhere;
     for (int dim = 0; dim < view->shape.rank; dim++)
         index[dim] = expr_axis(pool, dim, expr_from_value(pool, view->shape.lengths[dim]));
-    for (int i = view->transform_count - 1; i >= 0; i--) {
-        if (is_empty(pool, view->chain[i].lower))
-            return nowhere;
-        valid = expr_and(pool, valid, lower_transform(pool, &view->chain[i], index));
-    }
+    Expr *valid = lower_chain(pool, view->chain, view->transform_count, index);
+    if (expr_is(valid, 0))
+        return nowhere;
     Sum offset = {.pool = pool};
     sum_add(&offset, expr_from_value(pool, view->offset), 1);
     for (int dim = 0; dim < view->memory.rank; dim++)
         sum_add(&offset, expr_mul(pool, index[dim], expr_from_value(pool, view->strides[dim])), 1);
-    return expr_is(valid, 0) ? nowhere : (Access){sum_finish(&offset), valid};
+    return (Access){sum_finish(&offset), valid};
 }
 
 Access access_substitute(ExprPool *pool, Access access, Expr *const *values) {

@@ -74,6 +74,24 @@ void chain_insert(Chain *chain, int dim, Value length) {
     chain_require_size(chain, chain->step);
 }
 
+Chain chain_begin_compound(const Chain *chain, const int *dims, int count) {
+    Value *lengths = ARENA_NEW(chain->program->arena, Value, count);
+    for (int i = 0; i < count; i++)
+        lengths[i] = chain->shape.lengths[dims[i]];
+    Chain inner = *chain;
+    inner.shape = (Shape){count, lengths};
+    inner.transforms = NULL;
+    inner.count = 0;
+    return inner;
+}
+
+void chain_end_compound(Chain *chain, const int *dims, int count, const Chain *inner) {
+    Transform *compound =
+        chain_replace(chain, OP_COMPOUND, dims, count, inner->shape.lengths, inner->shape.rank);
+    compound->compound.count = inner->count;
+    compound->compound.steps = inner->transforms;
+}
+
 // "3 x T x 4", without the length at `skipped`.
 static const char *spell_product(const Program *program, const Value *lengths, int count, int skipped) {
     Text text = {.arena = program->arena};
@@ -110,7 +128,7 @@ void chain_unmerge(Chain *chain, const Field *field, int dim, Value *lengths, in
     }
     if (inferred >= 0)
         lengths[inferred] = value_div(program, whole, product);
-    Transform *transform = chain_replace(chain, OP_UNMERGE, &dim, 1, lengths, count);
+    Transform *transform = chain_replace(chain, OP_RESHAPE, &dim, 1, lengths, count);
     transform->affine.offset = program_const(program, 0);
     transform->affine.coefficients = chain_packed_strides(program, lengths, count);
 }

@@ -31,6 +31,11 @@ void chain_permute(Chain *chain, const int *order);
 void chain_merge(Chain *chain, const int *dims, int count);
 void chain_insert(Chain *chain, int dim, Value length);
 
+// A transform that is made of simpler ones. They go on the chain that the first call returns, whose shape is
+// the dimensions `dims`; they count towards no limit on rank or length of chain.
+Chain chain_begin_compound(const Chain *chain, const int *dims, int count);
+void chain_end_compound(Chain *chain, const int *dims, int count, const Chain *inner);
+
 // lengths[inferred] is worked out, unless `inferred` is -1. `field` is blamed if the lengths do not fit.
 void chain_unmerge(Chain *chain, const Field *field, int dim, Value *lengths, int count, int inferred);
 

@@ -18,15 +18,12 @@ enum {
 // The most elements, and the most bytes, in a view at any point of its chain.
 #define MAX_VIEW_SIZE (INT64_C(1) << 62)
 
+// traits.c has what each of these promises.
 typedef enum {
-    // lower = offset + sum of upper[i] * coefficients[i]
-    OP_PASS_THROUGH,
+    // In the first three, lower = offset + sum of upper[i] * coefficients[i].
     OP_EMBED,
-    OP_UNMERGE,
-    OP_FREEZE,
-    OP_VECTORIZE,
-    OP_SLICE,
-    OP_FLIP,
+    OP_SLICE,   // reaches some lower indices, once each; freeze and vectorize too
+    OP_RESHAPE, // reaches them all, once each: unmerge, flip and pass_through
     OP_PERMUTE, // lower_dims is the order
     OP_PAD,     // left_pad and right_pad too
     OP_MERGE,
@@ -35,8 +32,7 @@ typedef enum {
     OP_XOR,
     OP_ROLL,
     OP_GATHER,
-    OP_CONV_BWD_DATA,
-    OP_FRAGMENT,
+    OP_COMPOUND, // a chain of its own, from the dimensions that it consumes: conv_bwd_data and fragment
 } TransformOp;
 
 typedef enum { PAD_CONSTANT, PAD_EDGE, PAD_WRAP, PAD_REFLECT, PAD_SYMMETRIC } PadMode;
@@ -47,7 +43,7 @@ typedef struct {
 } Shape;
 
 // Dimensions that are in neither list pass through, in order.
-typedef struct {
+typedef struct Transform {
     TransformOp op;
     const char *name;   // the op as the user knows it
     int position;       // in the user's chain; a `rearrange` becomes several transforms at one position
@@ -78,11 +74,9 @@ typedef struct {
             int table;
         } gather; // an index into Request.buffers
         struct {
-            int64_t tilde_begin[2], tilde_slice[2], dot_slice[2], ratio[2];
-        } conv;
-        struct {
-            int64_t rows, columns, steps, width, interleave;
-        } fragment; // interleave is 0 if absent
+            int count;
+            const struct Transform *steps; // none is a gather
+        } compound;
     };
 } Transform;
 

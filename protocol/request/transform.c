@@ -51,6 +51,11 @@ static Value read_length(const Chain *chain, const char *key, Value fallback) {
     return length;
 }
 
+static void require_at_least(const Field *field, Value value, int64_t least) {
+    field_require(field, value_at_least(field->reader->program, value, least), &value,
+                  "must be at least %" PRId64 ", but is {}", least);
+}
+
 // A length that cannot be a variable.
 static int64_t read_count(const Chain *chain, const char *key, int64_t least, int64_t fallback) {
     int64_t count = field_read_integer(chain->step, key, least, fallback);
@@ -59,10 +64,8 @@ static int64_t read_count(const Chain *chain, const char *key, int64_t least, in
     return count;
 }
 
-// lower = offset + coefficient * upper
-static void append_line(Chain *chain, TransformOp op, int dim, Value length, Value offset,
-                        int64_t coefficient) {
-    Value step = program_const(chain->program, coefficient);
+// lower = offset + step * upper
+static void append_line(Chain *chain, TransformOp op, int dim, Value length, Value offset, Value step) {
     Transform *transform = chain_replace(chain, op, &dim, 1, &length, 1);
     transform->affine.offset = offset;
     transform->affine.coefficients = arena_copy(chain->program->arena, &step, 1, sizeof step);
@@ -70,7 +73,8 @@ static void append_line(Chain *chain, TransformOp op, int dim, Value length, Val
 
 static void read_pass_through(Chain *chain) {
     int dim = read_dim(chain);
-    append_line(chain, OP_PASS_THROUGH, dim, chain->shape.lengths[dim], program_const(chain->program, 0), 1);
+    append_line(chain, OP_RESHAPE, dim, chain->shape.lengths[dim], program_const(chain->program, 0),
+                program_const(chain->program, 1));
 }
 
 static void read_permute(Chain *chain) {
@@ -209,7 +213,7 @@ static void read_freeze(Chain *chain) {
     field_require(&field, value_at_least(program, index, 0), &index, "must not be negative, but is {}");
     field_require(&field, value_lt(program, index, n), (Value[]){index, n},
                   "is {}, but dimension %d has length {}", dim);
-    chain_replace(chain, OP_FREEZE, &dim, 1, NULL, 0)->affine.offset = index;
+    chain_replace(chain, OP_SLICE, &dim, 1, NULL, 0)->affine.offset = index;
 }
 
 static void read_insert(Chain *chain) {
@@ -221,13 +225,13 @@ static void read_insert(Chain *chain) {
 static void read_vectorize(Chain *chain) {
     Program *program = chain->program;
     int dim = read_dim(chain);
-    int64_t size = read_count(chain, "size", 1, FIELD_REQUIRED);
     Field field = field_member(chain->step, "size");
-    Value n = chain->shape.lengths[dim], divisor = program_const(program, size);
-    field_require(&field, value_divides(program, divisor, n), (Value[]){divisor, n},
+    Value n = chain->shape.lengths[dim], size = field_read_value(&field, FIELD_REQUIRED);
+    require_at_least(&field, size, 1);
+    chain_require_length(&field, size);
+    field_require(&field, value_divides(program, size, n), (Value[]){size, n},
                   "{} does not divide dimension %d of length {}", dim);
-    Value length = value_div(program, n, divisor);
-    append_line(chain, OP_VECTORIZE, dim, length, program_const(program, 0), size);
+    append_line(chain, OP_SLICE, dim, value_div(program, n, size), program_const(program, 0), size);
 }
 
 static void read_slice(Chain *chain) {
@@ -236,8 +240,10 @@ static void read_slice(Chain *chain) {
     Field begin_field = field_member(chain->step, "begin"), end_field = field_member(chain->step, "end");
     Value n = chain->shape.lengths[dim], begin = field_read_value(&begin_field, program_const(program, 0));
     Value end = field_read_value(&end_field, n);
-    int64_t step = field_read_integer(chain->step, "step", 1, 1);
-    step = step < MAX_VIEW_SIZE ? step : MAX_VIEW_SIZE; // one element at most, either way
+    Field step_field = field_member(chain->step, "step");
+    Value step = field_read_value(&step_field, program_const(program, 1));
+    require_at_least(&step_field, step, 1);
+    step = value_min(program, step, program_const(program, MAX_VIEW_SIZE)); // one element at most, either way
     field_require(&begin_field, value_at_least(program, begin, 0), &begin, "must not be negative, but is {}");
     field_require(&end_field, value_le(program, end, n), (Value[]){end, n},
                   "is {}, but dimension %d has length {}", dim);
@@ -245,8 +251,8 @@ static void read_slice(Chain *chain) {
         field_require(&end_field, value_at_least(program, end, 0), &end, "must not be negative, but is {}");
     field_require(&begin_field, value_le(program, begin, end), (Value[]){begin, end},
                   "is {}, which is past the end, {}");
-    Value span = value_plus(program, value_sub(program, end, begin), step - 1);
-    append_line(chain, OP_SLICE, dim, value_div(program, span, program_const(program, step)), begin, step);
+    Value span = value_add(program, value_sub(program, end, begin), value_plus(program, step, -1));
+    append_line(chain, OP_SLICE, dim, value_div(program, span, step), begin, step);
 }
 
 static void read_modulo(Chain *chain) {
@@ -254,9 +260,7 @@ static void read_modulo(Chain *chain) {
     int dim = read_dim(chain);
     Value n = chain->shape.lengths[dim], length = read_length(chain, "length", FIELD_REQUIRED);
     Field field = field_member(chain->step, "modulus");
-    Value modulus = field.json ? program_const(program, field_integer(&field, 1, INT64_MAX)) : n;
-    if (modulus != n)
-        field_echo_value(&field, modulus);
+    Value modulus = field_read_value(&field, n);
     Value positive = value_at_least(program, modulus, 1);
     field_require(&field, value_and(program, positive, value_le(program, modulus, n)), (Value[]){modulus, n},
                   "is {}, but must be from 1 to the length of dimension %d, {}", dim);
@@ -291,7 +295,8 @@ static void read_xor(Chain *chain) {
 static void read_flip(Chain *chain) {
     int dim = read_dim(chain);
     Value n = chain->shape.lengths[dim];
-    append_line(chain, OP_FLIP, dim, n, value_plus(chain->program, n, -1), -1);
+    append_line(chain, OP_RESHAPE, dim, n, value_plus(chain->program, n, -1),
+                program_const(chain->program, -1));
 }
 
 static void read_roll(Chain *chain) {
@@ -322,72 +327,103 @@ static void read_gather(Chain *chain) {
     chain_require_size(chain, chain->step);
 }
 
-static void read_pair(const Chain *chain, const char *key, int64_t least, int64_t pair[2]) {
+static void read_pair(const Chain *chain, const char *key, int64_t least, Value pair[2]) {
     Field field = field_member(chain->step, key);
     if (field_list(&field, INT32_MAX, "entries") != 2)
         field_fail(&field, "must be a pair: height and width");
-    field_echo(&field, "[");
     for (int i = 0; i < 2; i++) {
         Field item = field_item(&field, i);
-        pair[i] = field_integer(&item, least, MAX_VIEW_SIZE);
-        field_echo_integer(&item, pair[i]);
+        pair[i] = field_value(&item);
+        require_at_least(&item, pair[i], least);
+        field_require(&item, value_at_most(chain->program, pair[i], MAX_VIEW_SIZE), &pair[i],
+                      "must be at most %" PRId64 ", but is {}", MAX_VIEW_SIZE);
     }
-    field_echo_end(&field, "]");
+    field_echo_values(&field, pair, 2);
+}
+
+static Value magnitude(Program *program, Value value) {
+    return value_max(program, value, value_times(program, value, -1));
+}
+
+static void append_masked_embed(Chain *chain, int dim, int count, const Value *lengths,
+                                const Value *coefficients, Value offset) {
+    Transform *embed = chain_replace(chain, OP_EMBED, &dim, 1, lengths, count);
+    embed->affine.coefficients =
+        arena_copy(chain->program->arena, coefficients, (size_t)count, sizeof(Value));
+    embed->affine.offset = offset;
+    embed->mask = true;
 }
 
 static void read_conv_bwd_data(Chain *chain) {
-    static const char *const LENGTHS[] = {"k0", "m", "k1"};
     Program *program = chain->program;
     int dims[MAX_RANK];
     read_dims(chain, "dims", 4, dims);
-    Value rows = chain->shape.lengths[dims[0]], columns = chain->shape.lengths[dims[3]], lengths[3];
-    for (int i = 0; i < 3; i++)
-        lengths[i] = program_const(program, read_count(chain, LENGTHS[i], 0, FIELD_REQUIRED));
-    Transform *t = chain_replace(chain, OP_CONV_BWD_DATA, dims, 4, lengths, 3);
-    read_pair(chain, "tilde_begin", -MAX_VIEW_SIZE, t->conv.tilde_begin);
-    read_pair(chain, "tilde_slice", 0, t->conv.tilde_slice);
-    read_pair(chain, "dot_slice", 0, t->conv.dot_slice);
-    read_pair(chain, "ratio", -MAX_VIEW_SIZE, t->conv.ratio);
-    chain_require_size(chain, chain->step);
-    Value largest = program_const(program, 0);
+    Value k0 = read_length(chain, "k0", FIELD_REQUIRED), m = read_length(chain, "m", FIELD_REQUIRED);
+    Value k1 = read_length(chain, "k1", FIELD_REQUIRED), begin[2], positions[2], taps[2], ratio[2];
+    read_pair(chain, "tilde_begin", -MAX_VIEW_SIZE, begin);
+    read_pair(chain, "tilde_slice", 0, positions);
+    read_pair(chain, "dot_slice", 0, taps);
+    read_pair(chain, "ratio", -MAX_VIEW_SIZE, ratio);
+    Value zero = program_const(program, 0), one = program_const(program, 1), largest = zero;
+    Value rows = chain->shape.lengths[dims[0]], columns = chain->shape.lengths[dims[3]];
     for (int i = 0; i < 2; i++) {
         Value reach =
-            value_times(program, program_const(program, t->conv.dot_slice[i]), imaxabs(t->conv.ratio[i]));
-        reach = value_plus(program, value_plus(program, reach, t->conv.tilde_slice[i]),
-                           imaxabs(t->conv.tilde_begin[i]));
-        largest = value_max(program, largest, reach);
-        rows = value_times(program, rows, t->conv.tilde_slice[i]);
-        columns = value_times(program, columns, t->conv.dot_slice[i]);
+            value_add(program, value_mul(program, taps[i], magnitude(program, ratio[i])), positions[i]);
+        largest = value_max(program, largest, value_add(program, reach, magnitude(program, begin[i])));
+        rows = value_mul(program, rows, positions[i]);
+        columns = value_mul(program, columns, taps[i]);
     }
     largest = value_max(program, largest, value_max(program, rows, columns));
     field_require(chain->step, value_at_most(program, largest, MAX_VIEW_SIZE), NULL,
                   "its indices are past the limit of 2^62 elements");
+
+    // From (N, Ho, Wo, K) by way of (N, y, h, x, w, K) to ((y, x, K), (N, h, w)), each padded or cut.
+    Chain inner = chain_begin_compound(chain, dims, 4);
+    for (int i = 1; i >= 0; i--)
+        append_masked_embed(&inner, 1 + i, 2, (Value[]){taps[i], positions[i]}, (Value[]){ratio[i], one},
+                            begin[i]);
+    chain_merge(&inner, (int[]){1, 3, 5}, 3);
+    append_masked_embed(&inner, 1, 2, (Value[]){k0, k1}, (Value[]){k1, one}, zero);
+    chain_merge(&inner, (int[]){0, 3, 4}, 3);
+    append_masked_embed(&inner, 0, 1, &m, &one, zero);
+    chain_permute(&inner, (int[]){1, 0, 2});
+    chain_end_compound(chain, dims, 4, &inner);
+    chain_require_size(chain, chain->step);
 }
 
 static void read_fragment(Chain *chain) {
     Program *program = chain->program;
     int dim = read_dim(chain);
-    int64_t rows = read_count(chain, "rows", 0, FIELD_REQUIRED);
-    int64_t columns = read_count(chain, "columns", 0, FIELD_REQUIRED);
-    int64_t steps = read_count(chain, "steps", 0, 2), width = read_count(chain, "width", 0, 2);
+    Value rows = program_const(program, read_count(chain, "rows", 0, FIELD_REQUIRED));
+    int64_t all_columns = read_count(chain, "columns", 0, FIELD_REQUIRED);
+    Value steps = program_const(program, read_count(chain, "steps", 0, 2));
+    Value width = program_const(program, read_count(chain, "width", 0, 2));
     int64_t interleave = read_count(chain, "interleave", 1, 0);
     Field field = field_member(chain->step, "interleave");
-    if (interleave && columns % interleave != 0)
-        field_fail(&field, "%" PRId64 " does not divide the %" PRId64 " columns", interleave, columns);
-    Value groups = program_const(program, interleave ? columns / interleave : 1);
-    Value lengths[2];
-    lengths[0] = value_times(program, value_times(program, groups, rows), steps);
-    lengths[1] = value_times(program, program_const(program, interleave ? interleave : columns), width);
-    Value n = chain->shape.lengths[dim], product = value_product(program, lengths, 2);
-    chain_require_length(chain->step, value_max(program, lengths[0], lengths[1]));
+    if (interleave && all_columns % interleave != 0)
+        field_fail(&field, "%" PRId64 " does not divide the %" PRId64 " columns", interleave, all_columns);
+    Value groups = program_const(program, interleave ? all_columns / interleave : 1);
+    Value columns = program_const(program, interleave ? interleave : all_columns);
+    Value iterations = value_product(program, (Value[]){groups, rows, steps}, 3);
+    Value elements = value_mul(program, columns, width);
+    Value n = chain->shape.lengths[dim], product = value_mul(program, iterations, elements);
+    chain_require_length(chain->step, value_max(program, iterations, elements));
     field_require(chain->step, value_eq(program, product, n), (Value[]){product, n},
                   "rows x columns x steps x width is {}, but dimension %d has length {}", dim);
-    Transform *transform = chain_replace(chain, OP_FRAGMENT, &dim, 1, lengths, 2);
-    transform->fragment.rows = rows;
-    transform->fragment.columns = columns;
-    transform->fragment.steps = steps;
-    transform->fragment.width = width;
-    transform->fragment.interleave = interleave;
+
+    // Split as memory has it, and merge into ((group, row, step), (column, lane)).
+    Chain inner = chain_begin_compound(chain, &dim, 1);
+    if (interleave) {
+        chain_unmerge(&inner, chain->step, 0, (Value[]){rows, groups, columns, steps, width}, 5, -1);
+        chain_merge(&inner, (int[]){2, 4}, 2);
+        chain_merge(&inner, (int[]){1, 0, 3}, 3);
+    } else {
+        chain_unmerge(&inner, chain->step, 0, (Value[]){columns, rows, steps, width}, 4, -1);
+        chain_merge(&inner, (int[]){0, 3}, 2);
+        chain_merge(&inner, (int[]){1, 2}, 2);
+        chain_permute(&inner, (int[]){1, 0});
+    }
+    chain_end_compound(chain, &dim, 1, &inner);
 }
 
 static const struct {

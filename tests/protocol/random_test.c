@@ -147,10 +147,12 @@ Test(random, every_transform_and_variable_field_is_generated) {
                                       "embed",        "merge",   "unmerge",  "freeze",       "insert",
                                       "vectorize",    "slice",   "modulo",   "xor",          "flip",
                                       "roll",         "gather",  "fragment", "conv_bwd_data"};
-    static const char *const FIELDS[] = {"shape\":[",  "strides\":[",  "lengths\":[", "coefficients\":[",
-                                         "offset\":",  "length\":",    "left\":",     "right\":",
-                                         "begin\":",   "end\":",       "index\":",    "shift\":",
-                                         "\"value\":", "pad_value\":", "scale\":"};
+    static const char *const FIELDS[] = {
+        "shape\":[",     "strides\":[", "lengths\":[", "coefficients\":[", "offset\":",
+        "length\":",     "left\":",     "right\":",    "begin\":",         "end\":",
+        "index\":",      "shift\":",    "\"value\":",  "pad_value\":",     "scale\":",
+        "step\":",       "size\":",     "modulus\":",  "tilde_begin\":[",  "tilde_slice\":[",
+        "dot_slice\":[", "ratio\":[",   "k0\":",       "\"m\":",           "k1\":"};
     enum { OP_COUNT = sizeof OPS / sizeof *OPS, FIELD_COUNT = sizeof FIELDS / sizeof *FIELDS };
     bool op_seen[2][OP_COUNT] = {0}, field_seen[FIELD_COUNT] = {0};
     char wanted[64];

@@ -263,7 +263,8 @@ static void replace_numbers(Chooser *chooser, json_t *object) {
     json_object_foreach(object, key, json) {
         bool is_element = is_among(key, " value pad_value scale ");
         bool may_vary = is_among(
-            key, " shape strides offset lengths length coefficients left right begin end index shift ");
+            key, " shape strides offset lengths length coefficients left right begin end step index shift "
+                 "size modulus tilde_begin tilde_slice dot_slice ratio k0 m k1 ");
         if (json_is_object(json))
             replace_numbers(chooser, json);
         json_array_foreach(json, i, item) {

@@ -1,6 +1,7 @@
 // How many elements of each buffer a job touches. Most jobs plainly touch all, which their transforms show.
 // For the rest the device finds out: a plain kernel writes marks through each view, and they are counted.
 #include "client/cli/measure/trial.h"
+#include "protocol/request/traits.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -10,29 +11,6 @@ static bool is_empty(const Shape *shape, const int64_t *results) {
         if (results[shape->lengths[dim]] == 0)
             return true;
     return false;
-}
-
-static bool reaches_every_lower_index(const Transform *step) {
-    switch (step->op) {
-    case OP_PASS_THROUGH:
-    case OP_UNMERGE:
-    case OP_FLIP:
-    case OP_PERMUTE:
-    case OP_PAD:
-    case OP_MERGE:
-    case OP_INSERT:
-    case OP_ROLL:
-    case OP_FRAGMENT: return true;
-    default: return step->op == OP_XOR && !step->mask;
-    }
-}
-
-static bool is_valid_everywhere(const View *view) {
-    for (const Transform *step = view->chain; step != view->chain + view->transform_count; step++)
-        if (step->mask || step->op == OP_GATHER || step->op == OP_CONV_BWD_DATA ||
-            (step->op == OP_PAD && step->pad.mode == PAD_CONSTANT))
-            return false;
-    return true;
 }
 
 // The length of the run of elements that the view's dimensions in memory fill with no gap.
@@ -74,14 +52,12 @@ static int list_uses(const Trial *trial, int buffer, Use uses[3 * MAX_MOVES]) {
 // A source is needed only where the destination is valid.
 static bool depends_on_destination(const Trial *trial, const Use *use) {
     const View *dst = &trial->request->moves[use->move].dst;
-    return use->view != dst && !is_valid_everywhere(dst);
+    return use->view != dst && !chain_has(dst->chain, dst->transform_count, TRAIT_TOTAL);
 }
 
 static bool touches_all(const Trial *trial, const Use *use, int64_t elements) {
-    for (int i = 0; i < use->view->transform_count; i++)
-        if (!reaches_every_lower_index(&use->view->chain[i]))
-            return false;
-    return !depends_on_destination(trial, use) && dense_elements(use->view, trial->results) == elements;
+    return chain_has(use->view->chain, use->view->transform_count, TRAIT_ONTO) &&
+           !depends_on_destination(trial, use) && dense_elements(use->view, trial->results) == elements;
 }
 
 // Names that no request's table is likely to have; if one does, parsing says so.
