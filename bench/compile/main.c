@@ -2,6 +2,7 @@
 //
 // Times planning and compiling each request in one warm process, as a worker does. For an AMD target it also
 // times hipRTC on the same source with its default options. Each is the least CPU time of a few runs.
+#include "jit/compiler/compiler.h"
 #include "jit/compiler/hiprtc.h"
 #include "jit/jit.h"
 #include "protocol/request/file.h"

@@ -2,7 +2,10 @@
 #ifndef WEFT_JIT_COMPILER_BACKEND_H
 #define WEFT_JIT_COMPILER_BACKEND_H
 
-#include "jit/compiler/compiler.h"
+#include "jit/compiler/info.h"
+#include "protocol/wire/target.h"
+
+#include <stddef.h>
 
 typedef struct {
     void *bytes; // from malloc

@@ -1,3 +1,5 @@
+#include "jit/compiler/compiler.h"
+
 #include "jit/compiler/backend.h"
 
 #include <errno.h>
@@ -9,20 +11,6 @@
 #include <unistd.h>
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
-
-const char *compiler_setting(const char *name) {
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
-}
-
-bool compiler_rejected(const char *compiler, const char *log, Error *error) {
-    const char *first = strstr(log, "error");
-    while (first && first > log && first[-1] != '\n')
-        first--;
-    if (!*log)
-        log = "it gave no reason; is its temporary folder full or unwritable?";
-    return fail(error, ERROR_COMPILE_FAILED, NULL, "%s failed: %s", compiler, first ? first : log);
-}
 
 // Keeps a relative path in a variable pointing where it did before the process moves. A bare name is for the
 // loader or PATH to find, unless it is a file here.

@@ -3,18 +3,10 @@
 #ifndef WEFT_JIT_COMPILER_COMPILER_H
 #define WEFT_JIT_COMPILER_COMPILER_H
 
+#include "jit/compiler/info.h"
 #include "protocol/wire/target.h"
 
 #include <stddef.h>
-
-typedef struct Compiler Compiler;
-
-typedef struct {
-    char name[128];    // for people: "hipRTC 6.3 (/opt/rocm/lib/libhiprtc.so.6)"
-    char identity[65]; // a hash of all that changes the output: library files, options, environment
-    // The oldest client runtime that can load the output, as 1000 * major + minor; 0 for any.
-    int oldest_runtime;
-} CompilerInfo;
 
 // Once in a process, before compiler_open(): moves into `folder`, which must be private and empty, and makes
 // the environment one in which the compilers keep their files there.

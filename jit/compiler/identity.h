@@ -3,7 +3,10 @@
 #ifndef WEFT_JIT_COMPILER_IDENTITY_H
 #define WEFT_JIT_COMPILER_IDENTITY_H
 
-#include "jit/compiler/compiler.h"
+#include "jit/compiler/info.h"
+#include "protocol/wire/target.h"
+
+#include <stddef.h>
 
 #include <sodium.h>
 
