@@ -6,9 +6,22 @@
 #include "jit/emit/index_function.h"
 #include "jit/emit/kernel.h"
 #include "jit/passes.h"
+#include "jit/schedule/verify.h"
 #include "protocol/base/integers.h"
 
 enum { MOST_PLANS = 256 };
+
+void jit_verify(const KernelPlan *plan) {
+    for (const MovePlan *move = plan->moves; move < plan->moves + plan->count; move++) {
+        ARENA_ASSERT(plan->pool->arena, move->aligned.route->plan.threads == plan->threads);
+        route_verify(move->aligned.route);
+        ARENA_ASSERT(plan->pool->arena, move->spare.route || !route_needs_alignment(move->aligned.route));
+        if (move->spare.route) {
+            ARENA_ASSERT(plan->pool->arena, move->spare.route->plan.threads == plan->threads);
+            route_verify(move->spare.route);
+        }
+    }
+}
 
 KernelPlan jit_plan(Arena *arena, Request *request, const JitOptions *options) {
     for (int i = 0; i < request->buffer_count; i++)
@@ -30,7 +43,11 @@ KernelPlan jit_plan(Arena *arena, Request *request, const JitOptions *options) {
     }
 
     // Choose a plan for each nest, and build its route.
-    return plan_kernel(pool, request, nests, count, options);
+    KernelPlan plan = plan_kernel(pool, request, nests, count, options);
+
+    // Check the routes, so that a fault of ours is an error and never a wrong kernel.
+    jit_verify(&plan);
+    return plan;
 }
 
 // The arguments of an entry point, on their way through arena_run().

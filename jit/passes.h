@@ -4,7 +4,8 @@
 
 #include "jit/search/planner.h"
 
-// Runs inside arena_run().
+// Both run inside arena_run().
 KernelPlan jit_plan(Arena *arena, Request *request, const JitOptions *options);
+void jit_verify(const KernelPlan *plan);
 
 #endif

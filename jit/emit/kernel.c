@@ -208,6 +208,7 @@ JitKernel emit_kernel(const KernelPlan *plan) {
     int64_t most_blocks = min64(plan->chip->max_threads / plan->threads, INT32_MAX);
     kernel.strides = kernel.blocks->high > most_blocks;
     emit_body(&kernel);
+    ARENA_ASSERT(pool->arena, printer->depth == 1);
 
     emit_prelude(&source, request);
     text_printf(&source, "\n%s%s%s", DEVICE_ACCESS, kernel.needs_edges ? "\n" : "",

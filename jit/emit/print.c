@@ -48,6 +48,7 @@ void print_open(Printer *printer, const char *format, ...) {
     va_start(arguments, format);
     put_line(printer, format, arguments, " {");
     va_end(arguments);
+    ARENA_ASSERT(printer->pool->arena, printer->depth + 1 < MOST_SCOPES);
     printer->scopes[++printer->depth] = ++printer->scope_count;
 }
 

@@ -269,6 +269,7 @@ Nest *nest_build(ExprPool *pool, const Request *request, int move, bool rewrite)
 
 // Makes the first of an operand's `count` fastest axes stand for them all.
 static void merge_axes(Nest *nest, int operand, int count) {
+    ARENA_ASSERT(nest->pool->arena, count >= 1 && count <= nest->rank);
     const int *axes = nest->operands[operand].order;
     Expr *values[MAX_RANK], *lengths[MAX_RANK] = {0}, *digits[MAX_RANK],
                             *length = nest_run_length(nest, operand, count);

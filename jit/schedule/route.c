@@ -160,6 +160,7 @@ static Item deal_items(const Builder *b, Phase *phase, int rows, int columns, in
 
 static Phase *add_phase(Builder *b, const char *title, int element_count) {
     ExprPool *pool = b->pool;
+    ARENA_ASSERT(pool->arena, b->route->phase_count < MOST_PHASES && element_count <= MOST_ITEM_ELEMENTS);
     Phase *phase = &b->route->phases[b->route->phase_count++];
     *phase = (Phase){.title = title,
                      .when = expr_const(pool, 1),

@@ -58,6 +58,7 @@ void trial_open_text(Trial *trial, const char *request, const char *values, cons
 
 static void emit(void *context) {
     Step *step = context;
+    jit_verify(&step->trial->plan); // the test may have replaced its routes
     step->kernel = emit_kernel(&step->trial->plan);
 }
 
