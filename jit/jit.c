@@ -28,6 +28,12 @@ KernelPlan jit_plan(Arena *arena, Request *request, const JitOptions *options) {
         if (request->buffers[i].dtype >= DTYPE_INT4)
             arena_fail(arena, ERROR_INVALID_REQUEST, NULL, "no kernel can be made for %s yet",
                        DTYPES[request->buffers[i].dtype].name);
+    for (int i = 0; i < request->buffer_count; i++)
+        if (request->buffers[i].is_record)
+            arena_fail(arena, ERROR_INVALID_REQUEST, NULL, "no kernel can be made for a record yet");
+    for (int i = 0; i < request->move_count; i++)
+        if (request->moves[i].is_formula)
+            arena_fail(arena, ERROR_INVALID_REQUEST, NULL, "no kernel can be made for a formula yet");
 
     // Prove that no element is written twice.
     clash_check(arena, request);

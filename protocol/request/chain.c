@@ -3,7 +3,6 @@
 #include "protocol/base/spelling.h"
 #include "protocol/program/program.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 static Transform *append(Chain *chain, TransformOp op, const int *dims, int dim_count, int at,
@@ -93,17 +92,15 @@ void chain_end_compound(Chain *chain, const int *dims, int count, const Chain *i
 }
 
 // "3 x T x 4", without the length at `skipped`.
-static const char *spell_product(const Program *program, const Value *lengths, int count, int skipped) {
-    Text text = {.arena = program->arena};
+static const char *spell_product(const Field *field, const Value *lengths, int count, int skipped) {
+    Text text = {.arena = field->reader->arena};
     for (int i = 0; i < count; i++) {
-        const Instr *length = &program->instrs[lengths[i]];
         if (i == skipped)
             continue;
+        const char *factor = field_spell_value(field, lengths[i]);
+        bool is_compound = strchr(factor, ' ');
         text_append(&text, " x ", text.size ? 3 : 0);
-        if (length->op == INSTR_VAR)
-            text_printf(&text, "%s", spelling_show(program->variables[length->number].name).text);
-        else
-            text_printf(&text, "%" PRId64, length->number);
+        text_printf(&text, is_compound ? "(%s)" : "%s", spelling_show(factor).text);
     }
     return text.data ? text.data : "the empty product";
 }
@@ -118,7 +115,7 @@ void chain_unmerge(Chain *chain, const Field *field, int dim, Value *lengths, in
         field_require(field, value_at_least(program, product, 1), NULL,
                       "a length cannot be inferred beside a length of 0");
     if (!value_always(program, fits)) {
-        const char *factors = spell_product(program, lengths, count, inferred);
+        const char *factors = spell_product(field, lengths, count, inferred);
         bool is_plain = count - (inferred >= 0) == 1 && program_is_const(program, product, NULL);
         Value details[] = {product, whole};
         field_require(field, fits, details + is_plain, "%.400s%s dimension %d %s length {}", factors,
@@ -154,33 +151,4 @@ Value *chain_packed_strides(Program *program, const Value *lengths, int count) {
         strides[i] =
             i == count - 1 ? program_const(program, 1) : value_mul(program, strides[i + 1], lengths[i + 1]);
     return strides;
-}
-
-static Value bytes_of(Program *program, Value elements, Dtype dtype) {
-    if (!dtype_is_packed(dtype))
-        return value_times(program, elements, DTYPES[dtype].size);
-    int in_a_byte = 8 / DTYPES[dtype].bits;
-    return value_div(program, value_plus(program, elements, in_a_byte - 1),
-                     program_const(program, in_a_byte));
-}
-
-int chain_use_buffer(Request *request, const Field *field, const char *name, Dtype dtype, Value elements) {
-    Program *program = request->program;
-    Value bytes = bytes_of(program, elements, dtype);
-    for (int i = 0; i < request->buffer_count; i++) {
-        Buffer *buffer = &request->buffers[i];
-        if (strcmp(buffer->name, name) != 0)
-            continue;
-        if (buffer->dtype != dtype)
-            field_fail(field, "is %s, but an earlier use of the buffer \"%s\" has the type %s",
-                       DTYPES[dtype].name, spelling_show(name).text, DTYPES[buffer->dtype].name);
-        buffer->bytes = value_max(program, buffer->bytes, bytes);
-        return i;
-    }
-    if (request->buffer_count == MAX_BUFFERS)
-        field_fail(field->parent, "\"%s\" is past the limit of %d buffers", spelling_show(name).text,
-                   MAX_BUFFERS);
-    *ARENA_PUSH(program->arena, request->buffers, request->buffer_count) = (Buffer){
-        .name = arena_copy(program->arena, name, strlen(name) + 1, 1), .dtype = dtype, .bytes = bytes};
-    return request->buffer_count - 1;
 }

@@ -47,7 +47,4 @@ Value chain_require_size(const Chain *chain, const Field *field);
 // Row-major strides for `lengths`.
 Value *chain_packed_strides(Program *program, const Value *lengths, int count);
 
-// The index in Request.buffers of the buffer with this name, which is added if it is new.
-int chain_use_buffer(Request *request, const Field *field, const char *name, Dtype dtype, Value elements);
-
 #endif

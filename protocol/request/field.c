@@ -3,11 +3,13 @@
 #include "protocol/base/spelling.h"
 #include "protocol/element/number.h"
 #include "protocol/program/program.h"
+#include "protocol/request/derived.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 Field field_member(const Field *object, const char *key) {
@@ -92,6 +94,24 @@ int field_list(const Field *field, int most, const char *items) {
     return (int)count;
 }
 
+static int by_bytes(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+const char **field_sorted_keys(const Field *field, int most, const char *items, int *count) {
+    field_object(field, NULL);
+    json_t *object = (json_t *)field->json;
+    size_t size = json_object_size(object);
+    if (size > (size_t)most)
+        field_fail(field, "has %zu %s, past the limit of %d %s", size, items, most, items);
+    const char **keys = ARENA_NEW(field->reader->arena, const char *, size);
+    *count = 0;
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
+        keys[(*count)++] = arena_printf(field->reader->arena, "%s", json_object_iter_key(at));
+    qsort(keys, size, sizeof *keys, by_bytes);
+    return keys;
+}
+
 const char *field_string(const Field *field) {
     if (!json_is_string(field->json))
         fail_kind(field, "a string");
@@ -161,19 +181,43 @@ int field_variable(const Field *field) {
     for (int i = 0; i < program->variable_count; i++)
         names[i] = program->variables[i].name;
     int variable = spelling_find(name, names);
-    if (variable < 0 && !spelling_is_identifier(name))
-        field_fail(field, "\"%s\" is a string, and not a variable's name; write a number without quotes",
-                   spelling_show(name).text);
     if (variable < 0)
         field_fail(field, "the variable \"%s\" is not declared in vars%s", spelling_show(name).text,
                    spelling_hint(name, names).text);
     return variable;
 }
 
+static Value read_derived(const Field *field) {
+    Reader *reader = field->reader;
+    const char *text = field_string(field), *digits = text + (*text == '-'), *spelling;
+    if (!digits[strspn(digits, "0123456789.")])
+        field_fail(field, "\"%s\" is a string, and not a variable's name; write a number without quotes",
+                   spelling_show(text).text);
+    Value value = derived_read(reader->program, field_path(field), text, &spelling);
+    while (reader->spelling_count <= value)
+        *ARENA_PUSH(reader->arena, reader->spellings, reader->spelling_count) = NULL;
+    if (!reader->spellings[value])
+        reader->spellings[value] = spelling;
+    return value;
+}
+
+const char *field_spell_value(const Field *field, Value value) {
+    const Reader *reader = field->reader;
+    const Instr *instr = &reader->program->instrs[value];
+    if (instr->op == INSTR_CONST)
+        return arena_printf(reader->arena, "%" PRId64, instr->number);
+    if (instr->op == INSTR_VAR)
+        return reader->program->variables[instr->number].name;
+    ARENA_ASSERT(reader->arena, value < reader->spelling_count && reader->spellings[value]);
+    return reader->spellings[value];
+}
+
 Value field_value(const Field *field) {
     Program *program = field->reader->program;
     if (!json_is_string(field->json))
         return program_const(program, field_integer(field, INT64_MIN, INT64_MAX));
+    if (!spelling_is_identifier(field_string(field)))
+        return read_derived(field);
     int variable = field_variable(field);
     if (program->variables[variable].is_float)
         field_fail(field, "%s is a float variable, which stands only for value, pad_value or scale",
@@ -225,12 +269,11 @@ void field_echo_integer(const Field *field, int64_t number) {
 }
 
 void field_echo_value(const Field *field, Value value) {
-    const Program *program = field->reader->program;
-    const Instr *instr = &program->instrs[value];
-    if (instr->op == INSTR_VAR)
-        field_echo_name(field, program->variables[instr->number].name);
+    int64_t number;
+    if (program_is_const(field->reader->program, value, &number))
+        field_echo_integer(field, number);
     else
-        field_echo_integer(field, instr->number);
+        field_echo_name(field, field_spell_value(field, value));
 }
 
 void field_echo_values(const Field *field, const Value *values, int count) {

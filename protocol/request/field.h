@@ -14,7 +14,9 @@ typedef struct {
     Arena *arena;
     ErrorCode code; // of every complaint
     Program *program;
-    Text *echo; // or NULL
+    Text *echo;             // or NULL
+    const char **spellings; // by Value: how a derived number was first written, or NULL
+    int spelling_count;
 } Reader;
 
 typedef struct Field {
@@ -45,14 +47,20 @@ int field_choice(const Field *field, const char *const *names);
 int64_t field_integer(const Field *field, int64_t least, int64_t most);
 Dtype field_dtype(const Field *field);
 int field_variable(const Field *field); // the index of the variable that a string names
-Value field_value(const Field *field);  // an integer, or an integer variable
+Value field_value(const Field *field);  // an integer, an integer variable, or a derived number
+
+// An object's keys in byte order, copied to the arena. More than `most` are refused as field_list() does.
+const char **field_sorted_keys(const Field *field, int most, const char *items, int *count);
+
+// How a value that field_value() gave is written in a request, without quotes.
+const char *field_spell_value(const Field *field, Value value);
 
 // Writes `"key":` if the field has one, and then the text. field_echo_end() closes what "{" or "[" opened.
 void field_echo(const Field *field, const char *text);
 void field_echo_end(const Field *field, const char *bracket);
 void field_echo_name(const Field *field, const char *name);
 void field_echo_integer(const Field *field, int64_t number);
-void field_echo_value(const Field *field, Value value); // a constant or a variable
+void field_echo_value(const Field *field, Value value); // one that field_value() gave
 void field_echo_values(const Field *field, const Value *values, int count);
 
 // A `fallback` of FIELD_REQUIRED means that the field must be there.

@@ -14,7 +14,7 @@ enum { MAX_FILE_BYTES = 1 << 30, MOST_UNBALANCED = 16 };
 
 // No valid request of 1 MiB has this many objects and lists. An invalid one can have 350,000, which would
 // take jansson 80 MB.
-enum { MOST_CONTAINERS = 80000 };
+enum { MOST_CONTAINERS = 81000 };
 
 static const char BOM[] = "\xEF\xBB\xBF";
 

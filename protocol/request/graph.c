@@ -23,13 +23,40 @@ int graph_add_view(Graph *graph, const char *name, const View *view, Value pad_b
     return graph->view_count - 1;
 }
 
+static uint64_t mix(uint64_t hash, uint64_t part) {
+    return (hash ^ hash >> 32 ^ part) * UINT64_C(0x9E3779B97F4A7C15);
+}
+
+// The slot that holds this operand, or the empty one where it belongs.
+static int *find_operand(const Graph *graph, int view, const Node *const *subscripts) {
+    size_t rank = (size_t)graph->views[view].view.shape.rank;
+    uint64_t hash = mix(0, (uint64_t)view);
+    for (size_t dim = 0; dim < rank; dim++)
+        hash = mix(hash, (uint64_t)subscripts[dim]->id);
+    for (hash >>= 32;; hash++) {
+        int *slot = &graph->operand_slots[hash % (uint64_t)graph->operand_slot_count];
+        if (!*slot)
+            return slot;
+        const Operand *old = &graph->operands[*slot - 1];
+        if (old->view == view &&
+            (rank == 0 || memcmp(old->subscripts, subscripts, rank * sizeof *subscripts) == 0))
+            return slot;
+    }
+}
+
 int graph_operand(Graph *graph, int view, const Node *const *subscripts) {
     Arena *arena = graph->program->arena;
+    if (2 * graph->operand_count >= graph->operand_slot_count) {
+        graph->operand_slot_count = 4 * graph->operand_count + 8;
+        graph->operand_slots = ARENA_NEW(arena, int, graph->operand_slot_count);
+        for (int i = 0; i < graph->operand_count; i++)
+            *find_operand(graph, graph->operands[i].view, graph->operands[i].subscripts) = i + 1;
+    }
+    int *slot = find_operand(graph, view, subscripts);
+    if (*slot)
+        return *slot - 1;
+    *slot = graph->operand_count + 1;
     size_t rank = (size_t)graph->views[view].view.shape.rank;
-    for (int i = 0; i < graph->operand_count; i++)
-        if (graph->operands[i].view == view &&
-            (rank == 0 || memcmp(graph->operands[i].subscripts, subscripts, rank * sizeof *subscripts) == 0))
-            return i;
     Operand operand = {view, arena_copy(arena, subscripts, rank, sizeof *subscripts), 0};
     for (size_t dim = 0; dim < rank; dim++) {
         ARENA_ASSERT(arena, subscripts[dim]->type == TYPE_INTEGER);
@@ -64,7 +91,7 @@ static const Node **find_slot(const Graph *graph, const Node *node) {
                               id_of(node->a), id_of(node->b), id_of(node->c)};
     uint64_t hash = 0;
     for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
-        hash = (hash ^ hash >> 32 ^ parts[i]) * UINT64_C(0x9E3779B97F4A7C15);
+        hash = mix(hash, parts[i]);
     for (hash >>= 32;; hash++) {
         const Node **slot = &graph->slots[hash % (uint64_t)graph->slot_count];
         if (!*slot || are_equal(*slot, node))

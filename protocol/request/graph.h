@@ -34,7 +34,7 @@ typedef struct {
     const Node *value;     // an element of the view's type
     const Node *condition; // an integer, or NULL
     Combine combine;
-    uint64_t axes; // it runs once for each point of these
+    uint64_t axes; // it runs once for each point of these, which may be more than its nodes mention
     int statement; // of a formula, for errors
 } Store;
 
@@ -48,6 +48,8 @@ struct Graph {
     Store *stores;
     const Node **slots; // a hash table of the nodes
     int slot_count;
+    int *operand_slots; // and one of the operands, each plus one
+    int operand_slot_count;
 };
 
 // The builders run inside arena_run(). Operands of the wrong type are an internal error: checking what a user

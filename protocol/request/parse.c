@@ -1,21 +1,20 @@
-// Reading a request: its variables, its moves and their views. transform.c reads the chains.
+// Reading a request: its variables, and its moves as far as they are copies and fills.
 #include "protocol/request/parse.h"
 
+#include "protocol/base/integers.h"
 #include "protocol/base/spelling.h"
-#include "protocol/element/number.h"
 #include "protocol/program/program.h"
-#include "protocol/request/chain.h"
+#include "protocol/request/constant.h"
+#include "protocol/request/formula.h"
 #include "protocol/request/graph.h"
+#include "protocol/request/view.h"
 
-#include <math.h>
-#include <stdlib.h>
+#include <inttypes.h>
 #include <string.h>
 
-static const char *const SPECIAL_NAMES[] = {"inf", "-inf", "nan", NULL};
-static const double SPECIAL_NUMBERS[] = {INFINITY, -INFINITY, NAN};
-
 static void read_variable(const Field *field, Variable *variable) {
-    if (!spelling_is_identifier(variable->name) || spelling_find(variable->name, SPECIAL_NAMES) >= 0)
+    if (!spelling_is_identifier(variable->name) || strcmp(variable->name, "inf") == 0 ||
+        strcmp(variable->name, "nan") == 0)
         field_fail(field, "a variable's name has the form [A-Za-z_][A-Za-z0-9_]*, and is not inf or nan");
     field_object(field, (const char *const[]){"type", "min", "max", "multiple", "typical", NULL});
     field_echo(field, "{");
@@ -27,6 +26,10 @@ static void read_variable(const Field *field, Variable *variable) {
         variable->min = field_read_integer(field, "min", INT64_MIN, 0);
         variable->max = field_read_integer(field, "max", variable->min, FIELD_REQUIRED);
         variable->multiple = field_read_integer(field, "multiple", 1, 1);
+        Field multiple = field_member(field, "multiple");
+        if (ceil_div(variable->min, variable->multiple) > floor_div(variable->max, variable->multiple))
+            field_fail(&multiple, "no value from %" PRId64 " to %" PRId64 " is a multiple of %" PRId64,
+                       variable->min, variable->max, variable->multiple);
     }
     Field typical = field_member(field, "typical");
     variable->has_typical = typical.json;
@@ -37,103 +40,17 @@ static void read_variable(const Field *field, Variable *variable) {
     field_echo_end(field, "}");
 }
 
-static int by_name(const void *a, const void *b) {
-    return strcmp(((const Variable *)a)->name, ((const Variable *)b)->name);
-}
-
 static void read_variables(const Field *field, Program *program) {
-    field_object(field, NULL);
-    size_t count = json_object_size(field->json);
-    if (count > MAX_VARIABLES)
-        field_fail(field, "has %zu variables, past the limit of %d variables", count, MAX_VARIABLES);
-    if (count == 0)
+    const char **names = field_sorted_keys(field, MAX_VARIABLES, "variables", &program->variable_count);
+    if (program->variable_count == 0)
         return;
-    program->variables = ARENA_NEW(program->arena, Variable, count);
-    json_t *object = (json_t *)field->json;
-    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
-        program->variables[program->variable_count++].name =
-            arena_printf(program->arena, "%s", json_object_iter_key(at));
-    qsort(program->variables, count, sizeof(Variable), by_name);
+    program->variables = ARENA_NEW(program->arena, Variable, program->variable_count);
     field_echo(field, "{");
-    for (size_t i = 0; i < count; i++) {
-        Field declaration = field_member(field, program->variables[i].name);
+    for (int i = 0; i < program->variable_count; i++) {
+        Field declaration = field_member(field, names[i]);
+        program->variables[i].name = names[i];
         read_variable(&declaration, &program->variables[i]);
     }
-    field_echo_end(field, "}");
-}
-
-static bool same_values(const Value *a, const Value *b, int count) {
-    return count == 0 || memcmp(a, b, (size_t)count * sizeof *a) == 0;
-}
-
-static Shape read_shape(const Field *field, const View *like) {
-    if (like && !field->json)
-        return like->shape;
-    Shape shape;
-    shape.lengths = field_values(field, &shape.rank);
-    for (int i = 0; i < shape.rank; i++) {
-        Field item = field_item(field, i);
-        chain_require_length(&item, shape.lengths[i]);
-    }
-    if (!like || like->shape.rank != shape.rank ||
-        !same_values(like->shape.lengths, shape.lengths, shape.rank))
-        field_echo_values(field, shape.lengths, shape.rank);
-    return shape;
-}
-
-// Reads the strides and the offset, and works out how much of the buffer they reach.
-static void read_placement(const Field *field, View *view, Value elements) {
-    Program *program = field->reader->program;
-    Field shape = field_member(field, "shape"), strides = field_member(field, "strides");
-    Field offset = field_member(field, "offset");
-    int rank = view->memory.rank, count = rank;
-    const Value *packed = chain_packed_strides(program, view->memory.lengths, rank);
-    view->strides = strides.json ? field_values(&strides, &count) : packed;
-    if (count != rank)
-        field_fail(&strides, "has %d entries, but the shape has %d dimensions", count, rank);
-    Value zero = program_const(program, 0), down = zero, span = elements;
-    if (!same_values(view->strides, packed, rank)) {
-        field_echo_values(&strides, view->strides, rank);
-        Reach reach = value_reach(program, view->memory.lengths, view->strides, rank);
-        down = reach.down;
-        span = value_plus(program, reach.up, 1);
-    }
-    view->offset = field_read_value(&offset, zero);
-    Value least = value_add(program, view->offset, down), starts_inside = value_at_least(program, least, 0);
-    field_require(down == zero || view->offset != zero ? &offset : &strides,
-                  value_or(program, starts_inside, value_at_most(program, elements, 0)), &least,
-                  "the view reaches element {}, below the start of its buffer; raise its offset");
-    view->extent = value_add(program, view->offset, span);
-    if (view->extent != elements)
-        view->extent = value_mul(program, view->extent, value_at_least(program, elements, 1));
-    field_require(&shape, value_at_most(program, view->extent, MAX_VIEW_SIZE / DTYPES[view->dtype].size),
-                  NULL, "with its strides and offset, the view is past the limit of 2^62 elements or bytes");
-}
-
-// A copy's destination takes its defaults from `like`, the source.
-static void read_view(Request *request, const Field *field, const View *like, View *view) {
-    if (field->json || !like)
-        field_object(field,
-                     (const char *const[]){"buffer", "dtype", "shape", "strides", "offset", "chain", NULL});
-    Field buffer = field_member(field, "buffer"), dtype = field_member(field, "dtype");
-    Field shape = field_member(field, "shape"), steps = field_member(field, "chain");
-    field_echo(field, "{");
-    view->path = field_path(field);
-    const char *name = buffer.json ? field_identifier(&buffer) : field->key;
-    if (strcmp(name, field->key) != 0)
-        field_echo_name(&buffer, name);
-    view->dtype = like && !dtype.json ? like->dtype : field_dtype(&dtype);
-    if (!like || view->dtype != like->dtype)
-        field_echo_name(&dtype, DTYPES[view->dtype].name);
-    view->memory = read_shape(&shape, like);
-    Chain chain = {request, request->program, view->dtype, .shape = view->memory};
-    read_placement(field, view, chain_require_size(&chain, &shape));
-    view->buffer = chain_use_buffer(request, &dtype, name, view->dtype, view->extent);
-    if (steps.json)
-        chain_read(&chain, &steps);
-    view->chain = chain.transforms;
-    view->transform_count = chain.count;
-    view->shape = chain.shape;
     field_echo_end(field, "}");
 }
 
@@ -146,65 +63,6 @@ static void require_same_shape(const Field *field, Shape shape, Shape wanted, co
                       (Value[]){shape.lengths[i], wanted.lengths[i]},
                       "dimension %d of its final shape has length {}, but that of %s has length {}", i,
                       others);
-}
-
-static Value encode_integer(const Field *field, Value number, Dtype dtype) {
-    Program *program = field->reader->program;
-    if (dtype_is_integer(dtype)) {
-        int64_t least, greatest;
-        number_int_range(dtype, &least, &greatest);
-        Value high_enough = value_at_least(program, number, least);
-        field_require(field, value_and(program, high_enough, value_at_most(program, number, greatest)),
-                      &number, "%s cannot hold {}", DTYPES[dtype].name);
-    }
-    return program_op(program, INSTR_ENCODE_INT, number, program_const(program, dtype));
-}
-
-static Value read_variable_element(const Field *field, Dtype dtype) {
-    Program *program = field->reader->program;
-    int variable = field_variable(field);
-    Value number = program_var(program, variable), type = program_const(program, dtype);
-    field_echo_value(field, number);
-    if (!program->variables[variable].is_float)
-        return encode_integer(field, number, dtype);
-    if (dtype_is_integer(dtype))
-        field_require(field, program_op(program, INSTR_FLOAT_FITS, number, type), NULL,
-                      "%s cannot hold the value of %s exactly", DTYPES[dtype].name,
-                      spelling_show(program->variables[variable].name).text);
-    return program_op(program, INSTR_ENCODE_FLOAT, number, type);
-}
-
-// Spelled by jansson, because printf would follow the locale's decimal point.
-static void echo_real(const Field *field) {
-    char digits[40] = {0};
-    if (field->reader->echo && json_dumpb(field->json, digits, sizeof digits - 1, JSON_ENCODE_ANY) == 0)
-        arena_fail(field->reader->arena, ERROR_OUT_OF_MEMORY, NULL, "out of memory");
-    field_echo(field, digits);
-}
-
-// A number, one of the special names or a variable, as the bits of an element.
-static Value read_element(const Field *field, Dtype dtype, bool zero_is_default) {
-    Program *program = field->reader->program;
-    int special = json_is_string(field->json) ? spelling_find(field_string(field), SPECIAL_NAMES) : -1;
-    if (json_is_string(field->json) && special < 0)
-        return read_variable_element(field, dtype);
-    if (special < 0 && !json_is_number(field->json))
-        field_fail(field, "%s a number, \"inf\", \"-inf\", \"nan\" or a variable",
-                   field->json ? "expected" : "this field is missing; it must be");
-    double real = special >= 0 ? SPECIAL_NUMBERS[special] : json_number_value(field->json);
-    if (json_is_integer(field->json) || (number_is_whole(real) && !(real == 0 && signbit(real)))) {
-        Value number = field_value(field);
-        if (real != 0 || !zero_is_default)
-            field_echo_value(field, number);
-        return encode_integer(field, number, dtype);
-    }
-    if (!number_float_fits(real, dtype))
-        field_fail(field, "%s cannot hold %.15g exactly", DTYPES[dtype].name, real);
-    if (special >= 0)
-        field_echo_name(field, SPECIAL_NAMES[special]);
-    else
-        echo_real(field);
-    return program_const(program, (int64_t)number_encode_float(real, dtype));
 }
 
 // An option with two choices. Where it has no effect it is checked, and then taken as the default.
@@ -233,15 +91,15 @@ static void check_types(const Field *field, const Move *move) {
 static void read_copy(Request *request, const Field *field, Move *move) {
     Field src = field_member(field, "src"), dst = field_member(field, "dst");
     Field scale = field_member(field, "scale"), pad_value = field_member(field, "pad_value");
-    read_view(request, &src, NULL, &move->src);
+    move->src = view_read(request, &src, NULL);
     request->buffers[move->src.buffer].read = true;
     move->scale_kind = !scale.json ? SCALE_NONE : json_is_object(scale.json) ? SCALE_VIEW : SCALE_NUMBER;
     if (move->scale_kind == SCALE_VIEW) {
-        read_view(request, &scale, NULL, &move->scale);
+        move->scale = view_read(request, &scale, NULL);
         request->buffers[move->scale.buffer].read = true;
         move->scale_dtype = move->scale.dtype;
     }
-    read_view(request, &dst, &move->src, &move->dst);
+    move->dst = view_read(request, &dst, &move->src);
     require_same_shape(&dst, move->dst.shape, move->src.shape, "src");
     if (move->scale_kind == SCALE_VIEW)
         require_same_shape(&scale, move->scale.shape, move->src.shape, "src and dst");
@@ -249,10 +107,10 @@ static void read_copy(Request *request, const Field *field, Move *move) {
     if (move->scale_kind == SCALE_NUMBER) {
         move->scale_dtype =
             move->src.dtype == DTYPE_F64 || move->dst.dtype == DTYPE_F64 ? DTYPE_F64 : DTYPE_F32;
-        move->scale_bits = read_element(&scale, move->scale_dtype, false);
+        move->scale_bits = constant_read(&scale, move->scale_dtype, false);
     }
     if (pad_value.json)
-        move->value_bits = read_element(&pad_value, move->dst.dtype, true);
+        move->value_bits = constant_read(&pad_value, move->dst.dtype, true);
     bool rounds =
         dtype_is_integer(move->dst.dtype) && (scale.json || DTYPES[move->src.dtype].kind == KIND_FLOAT);
     move->scale_divides = read_option(field, "scale_op", "multiply", "divide", scale.json);
@@ -264,14 +122,15 @@ static void read_copy(Request *request, const Field *field, Move *move) {
 static void read_fill(Request *request, const Field *field, Move *move) {
     Field dst = field_member(field, "dst"), value = field_member(field, "value");
     move->is_fill = true;
-    read_view(request, &dst, NULL, &move->dst);
-    move->value_bits = read_element(&value, move->dst.dtype, false);
+    move->dst = view_read(request, &dst, NULL);
+    move->value_bits = constant_read(&value, move->dst.dtype, false);
 }
 
-// A request's own fields, then a fill's, then those that only a copy has.
-static const char *const FIELDS[] = {"name",      "vars",  "skew",     "moves", "dst",  "value", "src",
-                                     "pad_value", "scale", "scale_op", "round", "mode", NULL};
-enum { FIRST_MOVE_FIELD = 4, FIRST_COPY_FIELD = 6 };
+// A request's own fields, then a formula's, then a fill's, then those that only a copy has.
+static const char *const FIELDS[] = {
+    "name",  "vars", "skew",      "assume_disjoint", "moves",    "formula", "axes", "views", "dst",
+    "value", "src",  "pad_value", "scale",           "scale_op", "round",   "mode", NULL};
+enum { FIRST_MOVE_FIELD = 5, FIRST_FILL_FIELD = 8, FIRST_COPY_FIELD = 10 };
 
 static void refuse_fields(const Field *object, const char *const *keys, const char *reason) {
     for (; *keys; keys++) {
@@ -282,7 +141,17 @@ static void refuse_fields(const Field *object, const char *const *keys, const ch
 }
 
 static void read_move(Request *request, const Field *field, Move *move) {
-    Field src = field_member(field, "src");
+    Field src = field_member(field, "src"), formula = field_member(field, "formula");
+    move->path = field->parent ? arena_printf(field->reader->arena, "%s.", field_path(field)) : "";
+    if (formula.json) {
+        refuse_fields(field, FIELDS + FIRST_FILL_FIELD,
+                      "belongs to a copy or a fill, but this move has a formula");
+        move->is_formula = true;
+        move->graph = formula_read(request, field);
+        return;
+    }
+    refuse_fields(field, (const char *const[]){"views", "axes", NULL},
+                  "belongs to a formula, but this move has no \"formula\"");
     if (src.json) {
         refuse_fields(field, (const char *const[]){"value", NULL},
                       "belongs to a fill, but this move has a src; did you mean \"pad_value\"?");
@@ -291,7 +160,7 @@ static void read_move(Request *request, const Field *field, Move *move) {
         refuse_fields(field, FIELDS + FIRST_COPY_FIELD, "belongs to a copy; a fill has only dst and value");
         read_fill(request, field, move);
     } else {
-        field_fail(&src, "a move needs either src, to copy, or dst and value, to fill");
+        field_fail(&src, "a move needs either src, to copy, or dst and value, to fill, or a formula");
     }
     request->buffers[move->dst.buffer].written = true;
     move->graph = graph_of_move(request->program, move);
@@ -330,9 +199,10 @@ static void read_skews(Request *request, const Field *field) {
         buffer->skew = skew.json ? (int)field_integer(&skew, 0, SKEW_PERIOD - 1) : 0;
         if (!buffer->skew)
             continue;
-        if (buffer->skew % DTYPES[buffer->dtype].alignment)
+        if (buffer->skew % buffer_alignment(buffer))
             field_fail(&skew, "counts bytes, and a pointer to %s is a multiple of %d",
-                       DTYPES[buffer->dtype].name, DTYPES[buffer->dtype].alignment);
+                       buffer->has_parts ? "addresses" : DTYPES[buffer->dtype].name,
+                       buffer_alignment(buffer));
         if (!any)
             field_echo(field, "{");
         any = true;
@@ -382,6 +252,7 @@ static void read_request(void *context) {
     field_echo(&root, "{");
     if (variables.json)
         read_variables(&variables, request->program);
+    request->assume_disjoint = field_read_boolean(&root, "assume_disjoint", false);
     read_moves(request, &root);
     Field skews = field_member(&root, "skew");
     if (skews.json)

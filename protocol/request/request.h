@@ -8,12 +8,18 @@
 enum {
     MAX_RANK = 64,
     MAX_TRANSFORMS = 128,
-    MAX_MOVES = 64,
+    MAX_MOVES = 256,
     MAX_BUFFERS = 128,
     MAX_REQUEST_BYTES = 1 << 20,
     MAX_JSON_DEPTH = 32,
     SKEW_PERIOD = 64, // the largest sector of any target
 };
+
+// Of a formula move. The last two also bound a derived number.
+enum { MAX_VIEWS = 32, MAX_AXES = 32, MAX_STATEMENTS = 128, MAX_OPERATIONS = 4096, MAX_NESTING = 64 };
+
+// A buffer with parts is an array of their addresses, each of which the caller aligns.
+enum { ADDRESS_BYTES = 8, PART_ALIGNMENT = 16 };
 
 // The most elements, and the most bytes, in a view at any point of its chain.
 #define MAX_VIEW_SIZE (INT64_C(1) << 62)
@@ -88,7 +94,7 @@ typedef struct {
     Shape memory;
     const Value *strides;
     Value offset;
-    Value extent;        // elements that this view needs of its buffer; 0 if `memory` is empty
+    Value extent;        // elements that it needs of its buffer, or of a part; 0 if `memory` is empty
     int transform_count; // at most MAX_TRANSFORMS
     const Transform *chain;
     Shape shape; // after the chain
@@ -99,6 +105,7 @@ typedef enum { SCALE_NONE, SCALE_NUMBER, SCALE_VIEW } ScaleKind;
 typedef struct Graph Graph;
 
 typedef struct {
+    const char *path;   // what its fields' paths start with: "" or "moves[1]."
     const Graph *graph; // what it computes. The other fields hold a copy or a fill as it was written
     bool is_formula;    // then they are unset
     bool is_fill;       // then `src` is unset
@@ -118,18 +125,28 @@ static inline bool move_converts(const Move *move) {
 
 typedef struct {
     const char *name;
-    Dtype dtype;
+    Dtype dtype; // of a record, the widest
     bool read, written, is_table;
-    Value bytes; // that it must hold
-    int skew;    // bytes that its pointer usually lies past a multiple of SKEW_PERIOD; it only guides plans
+    bool is_record; // its views differ in type, and each counts offsets in its own elements
+    bool has_parts;
+    Value bytes;             // that it must hold; with parts, those of their addresses
+    Value parts, part_bytes; // if it has parts: how many, and the bytes that each must hold
+    int skew; // bytes that its pointer usually lies past a multiple of SKEW_PERIOD; it only guides plans
 } Buffer;
+
+// What its pointer must be a multiple of.
+static inline int buffer_alignment(const Buffer *buffer) {
+    return buffer->has_parts ? ADDRESS_BYTES : DTYPES[buffer->dtype].alignment;
+}
 
 typedef struct {
     const char *name; // the label, or NULL
     Program *program;
+    bool assume_disjoint;
     int move_count, buffer_count;
     Move *moves;
-    Buffer *buffers; // in order of first use: in each move src, scale, dst, each followed by its tables
+    Buffer *buffers; // in order of first use, which in a move is that of its graph's views, each before its
+                     // tables
 } Request;
 
 #endif

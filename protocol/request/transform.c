@@ -2,6 +2,7 @@
 // it to the chain. A rule is stated the same way whether its numbers are constants or variables; the program
 // decides it now if it can, and at launch otherwise.
 #include "protocol/program/program.h"
+#include "protocol/request/buffer.h"
 #include "protocol/request/chain.h"
 
 #include <inttypes.h>
@@ -321,8 +322,7 @@ static void read_gather(Chain *chain) {
     Value length = read_length(chain, "length", FIELD_REQUIRED);
     field_require(chain->step, value_at_most(chain->program, length, MAX_VIEW_SIZE / DTYPES[dtype].size),
                   NULL, "the table is past the limit of 2^62 bytes");
-    int table = chain_use_buffer(chain->request, &type_field, name, dtype, length);
-    chain->request->buffers[table].read = chain->request->buffers[table].is_table = true;
+    int table = buffer_for_table(chain->request, &type_field, name, dtype, length);
     chain_replace(chain, OP_GATHER, &dim, 1, &length, 1)->gather.table = table;
     chain_require_size(chain, chain->step);
 }

@@ -109,7 +109,7 @@ Test(planner, too_many_scalars_fall_back_to_the_plain_plan_unless_one_was_named)
     FILE *out = open_memstream(&text, &size);
     for (int i = 0; i < MAX_VARIABLES; i++)
         fprintf(out, "%s'V%d': {'min': 1, 'max': 100000}", i ? ", " : "{'vars': {", i);
-    for (int i = 0; i < MAX_MOVES; i++) {
+    for (int i = 0; i < 2 * MAX_VARIABLES; i++) {
         int step = 1 + 2 * (i / MAX_VARIABLES);
         fprintf(out,
                 "%s{'src': {'dtype': 'f16', 'shape': ['V%d', 'V%d', 'V%d'], 'chain': [{'op': 'permute', "

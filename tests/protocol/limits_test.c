@@ -43,7 +43,7 @@ static void expect_limit(const char *before, const char *item, int most, const c
 }
 
 #define SRC "{'src': {'dtype': 'u8', 'shape': [2]"
-#define FILL "{'value': 0, 'dst': {'dtype': 'u8', 'shape': [], 'buffer': 'b#'}}"
+#define FILL "{'value': 0, 'dst': {'dtype': 'u8', 'shape': [], 'buffer': 'b'}}"
 
 Test(limits, each_is_named) {
     expect_limit(SRC "}", " ", MAX_REQUEST_BYTES - (int)sizeof(SRC "}"), "}", "", "limit of 1 MiB");
@@ -57,7 +57,7 @@ Test(limits, each_is_named) {
                  "src.chain", "limit of 128 transforms");
     expect_limit(SRC ", 'chain': [", "{'op': 'rearrange', 'pattern': '(a b) -> (b a)', 'lengths': {'a': 1}},",
                  42, "{'op': 'flip', 'dim': 0}]}}", "src.chain[42]", "limit of 128 transforms");
-    expect_limit("{'moves': [", FILL ",", 63, FILL "]}", "moves", "limit of 64 moves");
+    expect_limit("{'moves': [", FILL ",", 255, FILL "]}", "moves", "limit of 256 moves");
     expect_limit(SRC ", 'chain': [", "{'op': 'gather', 'dim': 0, 'length': 2, 'table': 't#'},", 126,
                  "{'op': 'flip', 'dim': 0}]}}", "dst", "limit of 128 buffers");
     expect_limit(SRC "}, 'vars': {", "'V#': {'max': 1},", 31, "'W': {'max': 1}}}", "vars",
@@ -112,7 +112,7 @@ Test(limits, a_full_mebibyte_is_refused_within_a_cap_on_the_parser) {
         Error error;
         allocated = 0;
         cr_assert_not(request_from_text(&arena, text, strlen(text), &request, &error));
-        cr_expect(strstr(error.message, "limit of 64 moves"), "%s: %s", ITEMS[i], error.message);
+        cr_expect(strstr(error.message, "limit of 256 moves"), "%s: %s", ITEMS[i], error.message);
         arena_free(&arena);
         free(text);
     }
