@@ -5,6 +5,7 @@
 #include "jit/emit/explain.h"
 #include "jit/emit/index_function.h"
 #include "jit/emit/kernel.h"
+#include "jit/nest/mirror.h"
 #include "jit/passes.h"
 #include "jit/schedule/verify.h"
 #include "protocol/base/integers.h"
@@ -35,12 +36,21 @@ KernelPlan jit_plan(Arena *arena, Request *request, const JitOptions *options) {
         if (request->moves[i].is_formula)
             arena_fail(arena, ERROR_INVALID_REQUEST, NULL, "no kernel can be made for a formula yet");
 
+    ExprPool *pool = ARENA_NEW(arena, ExprPool, 1);
+    expr_pool_init(pool, arena, request->program);
+
+    // A transpose in place reads what it writes, and has a schedule that makes that safe.
+    const Nest *mirrored = mirror_nest(pool, request, !options_are_plain(options));
+    if (mirrored) {
+        Request writes = mirror_writes(request);
+        clash_check(arena, &writes);
+        return plan_kernel(pool, request, &mirrored, 1, options);
+    }
+
     // Prove that no element is written twice.
     clash_check(arena, request);
 
     // Lower each move to a loop nest over index expressions.
-    ExprPool *pool = ARENA_NEW(arena, ExprPool, 1);
-    expr_pool_init(pool, arena, request->program);
     const Nest *nests[MAX_MOVES];
     int count = 0;
     for (int i = 0; i < request->move_count; i++) {

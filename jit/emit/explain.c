@@ -107,6 +107,9 @@ static void explain_nest(Printer *printer, const Nest *nest) {
 }
 
 static const char *reason(const Route *route) {
+    if (route->goal.nest->is_mirrored)
+        return "it transposes in place, so each block reads a tile and its mirror image into shared memory, "
+               "half of its threads each, before it writes either";
     if (route->plan.staged)
         return "the two sides' fast axes or alignments differ, so each tile is read in the source's order "
                "into shared memory, and written in the destination's";
@@ -124,8 +127,9 @@ static void explain_route(Printer *printer, Choice choice) {
     print_line(printer, "schedule: %s, because %s", plan_schedule(&route->plan), reason(route));
     printer->depth++;
     print_line(printer, "plan: %s", plan_text(&route->plan));
-    print_line(printer, "blocks: %s, of %d threads and %d bytes of shared memory",
-               print_expr(printer, route->tiles), route->plan.threads, route->shared_bytes);
+    print_line(printer, "%sblocks: %s, of %d threads and %d bytes of shared memory",
+               route->goal.nest->is_mirrored ? "half-" : "", print_expr(printer, route->tiles),
+               route->plan.threads, route->shared_bytes);
     if (route_widest(route, SRC))
         print_line(printer, "loads: up to %d bytes wide, in stretches of %.0f bytes",
                    route_widest(route, SRC), cost->geometry.src.bytes);

@@ -2,8 +2,10 @@
 // route if the pointers allow, and else the spare one, whose tiles the same blocks share out.
 #include "jit/emit/kernel.h"
 
+#include "jit/emit/pair.h"
 #include "jit/emit/phase.h"
 #include "jit/emit/prelude.h"
+#include "jit/schedule/pairs.h"
 #include "protocol/base/integers.h"
 
 extern const char DEVICE_ACCESS[], DEVICE_EDGES[];
@@ -19,7 +21,13 @@ typedef struct {
     bool strides; // there can be more blocks than one launch may have
     bool needs_edges;
     int shared_bytes;
+    int halves; // of a block, each with a tile of its own: 2 for a transpose in place, else 1
 } Kernel;
+
+// What blocks share out: tiles, or pairs of them.
+static Expr *turns_of(const Route *route) {
+    return route->goal.nest->is_mirrored ? pairs_count(&route->plan) : route->tiles;
+}
 
 // A spare route with a few more tiles gets blocks for them, which stay idle otherwise. One with many more
 // loops.
@@ -28,18 +36,23 @@ static bool spare_repeats(const MovePlan *move) {
 }
 
 static Expr *blocks_of(ExprPool *pool, const MovePlan *move) {
-    Expr *tiles = move->aligned.route->tiles;
-    return move->spare.route && !spare_repeats(move) ? expr_max(pool, tiles, move->spare.route->tiles)
+    Expr *tiles = turns_of(move->aligned.route);
+    return move->spare.route && !spare_repeats(move) ? expr_max(pool, tiles, turns_of(move->spare.route))
                                                      : tiles;
 }
 
 static void emit_route(Kernel *kernel, const Route *route, const char *tile, bool repeats) {
     Printer *printer = kernel->printer;
+    if (kernel->halves > 1)
+        tile = emit_pair_tile(printer, route, tile);
     print_line(printer, "const %s tile = %s;",
                print_type(expr_index(kernel->pool, INDEX_TILE, route->tiles->high)), tile);
     if (route->plan.staged) {
         const char *type = emit_element_type(goal_element_size(&route->goal, DST));
-        print_line(printer, "%s *const staged = (%s *)shared;", type, type);
+        const char *shared = kernel->halves == 1 ? "shared"
+                                                 : arena_printf(kernel->pool->arena, "(shared + side * %d)",
+                                                                kernel->shared_bytes / 2);
+        print_line(printer, "%s *const staged = (%s *)%s;", type, type, shared);
     }
     for (int i = 0; i < route->phase_count; i++) {
         kernel->needs_edges |= emit_phase(printer, route, &route->phases[i]);
@@ -75,7 +88,7 @@ static void emit_spare_route(Kernel *kernel, const MovePlan *move, const char *f
         }
     }
     Expr *blocks = blocks_of(kernel->pool, move);
-    const char *tiles = print_expr(printer, route->tiles);
+    const char *tiles = print_expr(printer, turns_of(route));
     bool repeats = spare_repeats(move);
     if (repeats) {
         print_line(printer, "#pragma unroll 1");
@@ -97,9 +110,9 @@ static void emit_move(Kernel *kernel, const MovePlan *move, Expr *first_block) {
                                                               print_operand(printer, first_block));
     if (move->spare.route)
         print_open(printer, "if (%s)", alignment_test(kernel, route));
-    bool has_idle_blocks = blocks_of(kernel->pool, move) != route->tiles;
+    bool has_idle_blocks = blocks_of(kernel->pool, move) != turns_of(route);
     if (has_idle_blocks)
-        print_open(printer, "if (%s < %s)", tile, print_expr(printer, route->tiles));
+        print_open(printer, "if (%s < %s)", tile, print_expr(printer, turns_of(route)));
     print_line(printer, "// %s", plan_text(&route->plan));
     emit_route(kernel, route, tile, kernel->strides);
     if (has_idle_blocks)
@@ -135,7 +148,10 @@ static void emit_body(Kernel *kernel) {
     Printer *printer = kernel->printer;
     if (kernel->shared_bytes)
         print_line(printer, "WEFT_SHARED(shared, %d);", kernel->shared_bytes);
-    print_line(printer, "const i32 thread = thread_index();");
+    if (kernel->halves > 1)
+        emit_pair_threads(printer, kernel->plan->threads);
+    else
+        print_line(printer, "const i32 thread = thread_index();");
     if (kernel->strides)
         print_open(printer, "for (%s block = block_index(); block < %s; block += grid_size())",
                    print_type(expr_times(kernel->pool, kernel->blocks, 2)),
@@ -150,7 +166,7 @@ static void emit_body(Kernel *kernel) {
 static void emit_signature(const Kernel *kernel, Text *out) {
     const Printer *printer = kernel->printer;
     const Request *request = kernel->plan->request;
-    int threads = kernel->plan->threads,
+    int threads = kernel->plan->threads * kernel->halves,
         most_blocks = kernel->plan->chip->shared_per_unit / (kernel->shared_bytes + 1);
     text_printf(out, "\nWEFT_KERNEL(%d, %d) weft_move(", threads,
                 (int)min64(LEAST_RESIDENT_THREADS / threads, most_blocks));
@@ -205,7 +221,11 @@ JitKernel emit_kernel(const KernelPlan *plan) {
         result.widest_load = (int)max64(result.widest_load, route_widest(route, SRC));
         result.widest_store = (int)max64(result.widest_store, route_widest(route, DST));
     }
-    int64_t most_blocks = min64(plan->chip->max_threads / plan->threads, INT32_MAX);
+    kernel.halves = plan->count && plan->moves->goal.nest->is_mirrored ? 2 : 1;
+    if (kernel.halves > 1)
+        kernel.shared_bytes = 2 * (int)round_up(kernel.shared_bytes, VECTOR_BYTES);
+    int threads = plan->threads * kernel.halves;
+    int64_t most_blocks = min64(plan->chip->max_threads / threads, INT32_MAX);
     kernel.strides = kernel.blocks->high > most_blocks;
     emit_body(&kernel);
     ARENA_ASSERT(pool->arena, printer->depth == 1);
@@ -224,7 +244,7 @@ JitKernel emit_kernel(const KernelPlan *plan) {
                  .buffers = request->buffers,
                  .scalar_count = printer->scalar_count,
                  .scalars = printer->scalars,
-                 .block = plan->threads,
+                 .block = threads,
                  .grid = expr_to_value(
                      pool, expr_min(pool, kernel.blocks, expr_times(pool, has_work(plan), most_blocks)))};
     return result;

@@ -42,6 +42,8 @@ typedef struct {
     NestOperand operands[OPERAND_SLOTS];
     int complexity;             // nodes in all the accesses
     int merged_dst, merged_src; // the arguments of nest_merge(), if that made it; else 0
+    bool is_mirrored;           // it transposes the axes `mirror` in place; see mirror.h
+    int mirror[2];
 } Nest;
 
 // Without `rewrite` the axes stay the view's own.

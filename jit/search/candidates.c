@@ -3,6 +3,7 @@
 // spans gives a box, and every box a few ways to deal it out to threads.
 #include "jit/search/candidates.h"
 
+#include "jit/schedule/pairs.h"
 #include "jit/schedule/staging.h"
 #include "protocol/base/integers.h"
 
@@ -34,7 +35,8 @@ typedef struct {
 } Lister;
 
 static void add_plan(Lister *l, Plan plan) {
-    *ARENA_PUSH(l->nest->pool->arena, l->plans, l->count) = plan;
+    if (pairs_allow(&plan))
+        *ARENA_PUSH(l->nest->pool->arena, l->plans, l->count) = plan;
 }
 
 // Adds a box with each size of block that the goal allows and that its items can occupy.
@@ -284,7 +286,7 @@ Plan plan_plain(const Goal *goal) {
                  .width = 1,
                  .depth = 1,
                  .threads = goal->threads ? goal->threads : DEFAULT_THREADS};
-    return flat_plan(goal->nest, plan, 1);
+    return goal->nest->is_mirrored ? pairs_plain_plan(plan) : flat_plan(goal->nest, plan, 1);
 }
 
 static void begin_nest(Lister *l, const Goal *goal, const Nest *nest) {
@@ -350,7 +352,7 @@ Plan *plan_candidates(const Goal *goal, int *count) {
     add_boxes(&l);
 
     int merges[OPERAND_SLOTS] = {0};
-    if (goal_reads(goal) && find_merges(&l, merges)) {
+    if (goal_reads(goal) && !nest->is_mirrored && find_merges(&l, merges)) {
         // Merging the destination's axes bends the source's rows, and then they cannot be covered.
         bool may_need_covering = goal_row_alignment(goal, SRC, merges[SRC]) % goal_widest(goal, SRC) != 0;
         if (merges[DST] > 1) {

@@ -1,5 +1,6 @@
 #include "jit/search/planner.h"
 
+#include "jit/schedule/pairs.h"
 #include "jit/search/candidates.h"
 #include "jit/search/estimate.h"
 #include "protocol/base/integers.h"
@@ -206,6 +207,8 @@ KernelPlan plan_kernel(ExprPool *pool, Request *request, const Nest *const *nest
                      .threads = request->move_count > 1 ? DEFAULT_THREADS : 0,
                      .shared_bytes = kernel.chip->shared_per_block,
                      .batch_words = BATCH_WORDS};
+        if (nests[i]->is_mirrored)
+            goal.shared_bytes = (int)min64(goal.shared_bytes, PAIR_SHARED_BYTES);
         MovePlan *move = &kernel.moves[kernel.count];
         *move = plan_move(goal, &wanted, is_plain);
         kernel.threads = move->aligned.route->plan.threads;

@@ -58,10 +58,6 @@ static inline int64_t gcd(int64_t a, int64_t b) {
 static inline bool is_power_of_two(int64_t a) {
     return a > 0 && (a & (a - 1)) == 0;
 }
-// The smallest k for which 2^k is at least a.
-static inline int ceil_log2(int64_t a) {
-    return a <= 1 ? 0 : 64 - __builtin_clzll((uint64_t)a - 1);
-}
 // The smallest 2^k - 1 that is at least a.
 static inline int64_t covering_mask(int64_t a) {
     return a <= 0 ? 0 : (int64_t)(UINT64_MAX >> __builtin_clzll((uint64_t)a));

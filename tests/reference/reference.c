@@ -189,12 +189,17 @@ static void run_move(const Reference *job, const ReferenceMove *move) {
     Conversion how = conversion_of(job, move);
     uint64_t filler[2], converted[2];
     element_store(how.to, filler, filler_of(job, move), ELEMENT_TRUNCATES);
+    // A copy within one buffer reads what was there before it began.
+    ReferenceBuffer before = move->src.buffer ? *move->src.buffer : (ReferenceBuffer){0};
+    void *snapshot = move->src.buffer == move->dst.buffer && before.bytes ? malloc(before.bytes) : NULL;
+    if (snapshot)
+        before.data = memcpy(snapshot, before.data, before.bytes);
     for (int64_t flat = 0, to, from; flat < move->dst.elements; flat++) {
         if (!reference_locate(&move->dst, flat, &to))
             continue;
         const void *element = filler;
         if (move->src.buffer && reference_locate(&move->src, flat, &from)) {
-            element = element_at(move->src.buffer, from);
+            element = element_at(&before, from);
             if (how.converts) {
                 convert(&how, flat, element, converted);
                 element = converted;
@@ -205,6 +210,7 @@ static void run_move(const Reference *job, const ReferenceMove *move) {
         else
             memcpy(element_at(move->dst.buffer, to), element, (size_t)how.to->size);
     }
+    free(snapshot);
 }
 
 void reference_run(Reference *job) {

@@ -33,17 +33,17 @@ typedef struct {
     const View *view;
 } Use;
 
-static int list_uses(const Trial *trial, int buffer, Use uses[3 * MAX_MOVES]) {
+static int list_uses(const Trial *trial, int buffer, bool writes, Use uses[3 * MAX_MOVES]) {
     int count = 0;
     for (int i = 0; i < trial->request->move_count; i++) {
         const Move *move = &trial->request->moves[i];
         if (is_empty(&move->dst.shape, trial->results))
             continue;
-        if (!move->is_fill && move->src.buffer == buffer)
+        if (!writes && !move->is_fill && move->src.buffer == buffer)
             uses[count++] = (Use){i, "src", &move->src};
-        if (move->scale_kind == SCALE_VIEW && move->scale.buffer == buffer)
+        if (!writes && move->scale_kind == SCALE_VIEW && move->scale.buffer == buffer)
             uses[count++] = (Use){i, "scale", &move->scale};
-        if (move->dst.buffer == buffer)
+        if (writes && move->dst.buffer == buffer)
             uses[count++] = (Use){i, "dst", &move->dst};
     }
     return count;
@@ -153,19 +153,25 @@ static bool count_by_marking(Trial *trial, const Use *uses, int count, int64_t *
     return true;
 }
 
+static bool count_buffer(Trial *trial, int buffer, bool writes, Error *error) {
+    int size = DTYPES[trial->request->buffers[buffer].dtype].size;
+    int64_t elements = (int64_t)trial->tried[buffer].bytes / size;
+    Use uses[3 * MAX_MOVES];
+    int count = list_uses(trial, buffer, writes, uses);
+    bool is_whole = elements == 0;
+    for (int i = 0; i < count; i++)
+        is_whole = is_whole || touches_all(trial, &uses[i], elements);
+    if (count && !is_whole && !count_by_marking(trial, uses, count, &elements, error))
+        return false;
+    trial->bytes += count ? elements * size : 0;
+    return true;
+}
+
+// In place, an element is both read and written, and so counts twice.
 bool traffic_count(Trial *trial, Error *error) {
     trial->bytes = 0;
-    for (int buffer = 0; buffer < trial->request->buffer_count; buffer++) {
-        int size = DTYPES[trial->request->buffers[buffer].dtype].size;
-        int64_t elements = (int64_t)trial->tried[buffer].bytes / size;
-        Use uses[3 * MAX_MOVES];
-        int count = list_uses(trial, buffer, uses);
-        bool is_whole = elements == 0;
-        for (int i = 0; i < count; i++)
-            is_whole = is_whole || touches_all(trial, &uses[i], elements);
-        if (count && !is_whole && !count_by_marking(trial, uses, count, &elements, error))
+    for (int buffer = 0; buffer < trial->request->buffer_count; buffer++)
+        if (!count_buffer(trial, buffer, false, error) || !count_buffer(trial, buffer, true, error))
             return false;
-        trial->bytes += count ? elements * size : 0;
-    }
     return true;
 }

@@ -109,10 +109,12 @@ static void take_samples(void *context) {
 
 bool verify_output(Trial *trial, const Instance *instance, bool whole, Error *error) {
     const Request *request = trial->request;
-    bool adds = false;
+    bool accumulates = false;
     for (int i = 0; i < request->move_count; i++)
-        adds = adds || request->moves[i].add;
-    if (adds) { // each timed launch has added to the last, but the expected output is that of one
+        accumulates = accumulates || request->moves[i].add;
+    for (int i = 0; i < request->buffer_count; i++)
+        accumulates = accumulates || (request->buffers[i].read && request->buffers[i].written);
+    if (accumulates) { // each timed launch has built on the last, but the expected output is that of one
         trial_reset(trial);
         trial_launch(trial, instance);
     }

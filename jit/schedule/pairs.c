@@ -1,0 +1,52 @@
+#include "jit/schedule/pairs.h"
+
+#include "protocol/base/integers.h"
+
+enum { PLAIN_EXTENT = 16 };
+
+bool pairs_allow(const Plan *plan) {
+    const Nest *nest = plan->goal->nest;
+    return !nest->is_mirrored || (plan->staged && !nest->merged_dst && plan->edges != EDGES_SHIFTED &&
+                                  plan->extent[nest->mirror[0]] == plan->extent[nest->mirror[1]]);
+}
+
+Plan pairs_plain_plan(Plan plan) {
+    const Nest *nest = plan.goal->nest;
+    int *extent = ARENA_NEW(nest->pool->arena, int, nest->rank);
+    for (int k = 0; k < nest->rank; k++) {
+        bool is_mirror = k == nest->mirror[0] || k == nest->mirror[1];
+        extent[k] = is_mirror ? (int)max64(min64(PLAIN_EXTENT, nest->axes[k].length->high), 1) : 1;
+    }
+    plan.extent = extent;
+    plan.staged = true;
+    plan.run_length = extent[0];
+    plan.run_axes = plan.load_axes = plan.load_width = 1;
+    return plan;
+}
+
+static Expr *divide_up(ExprPool *pool, Expr *e, int divisor) {
+    return expr_div_by(pool, expr_plus(pool, e, divisor - 1), divisor);
+}
+
+Expr *pairs_tiles_along(const Plan *plan, int axis) {
+    const Nest *nest = plan->goal->nest;
+    return divide_up(nest->pool, nest->axes[axis].length, plan->extent[axis]);
+}
+
+Expr *pairs_per_matrix(const Plan *plan) {
+    const Nest *nest = plan->goal->nest;
+    Expr *side = pairs_tiles_along(plan, nest->mirror[0]);
+    return divide_up(nest->pool, expr_mul(nest->pool, side, side), 2);
+}
+
+Expr *pairs_count(const Plan *plan) {
+    const Nest *nest = plan->goal->nest;
+    ExprPool *pool = nest->pool;
+    Expr *matrices = expr_const(pool, 1);
+    for (int k = 0; k < nest->rank; k++)
+        if (k != nest->mirror[0] && k != nest->mirror[1])
+            matrices = expr_mul(pool, matrices, pairs_tiles_along(plan, k));
+    if (expr_is(pairs_tiles_along(plan, nest->mirror[0]), 1))
+        return divide_up(pool, matrices, 2);
+    return expr_mul(pool, matrices, pairs_per_matrix(plan));
+}

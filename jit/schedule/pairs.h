@@ -1,0 +1,26 @@
+// The schedule of a mirrored nest. A square tile reads exactly the elements that its mirror image writes. So
+// a block has two halves, which take one of them each and run the same staged route side by side: the route's
+// barrier then stands between all reads of the pair and all writes to it, and no other block touches it.
+#ifndef WEFT_JIT_SCHEDULE_PAIRS_H
+#define WEFT_JIT_SCHEDULE_PAIRS_H
+
+#include "jit/schedule/plan.h"
+
+// For each half: two must fit the 48 KiB that every target lets a kernel declare.
+enum { PAIR_SHARED_BYTES = 24 << 10 };
+
+// Whether a plan stages square tiles that end where their boxes do. Any plan will do if the nest is not
+// mirrored.
+bool pairs_allow(const Plan *plan);
+
+// One element for each thread.
+Plan pairs_plain_plan(Plan plan);
+
+// How many tiles a plan has along an axis.
+Expr *pairs_tiles_along(const Plan *plan, int axis);
+
+// The blocks for each matrix, and for the whole nest. Where a matrix is one tile, any two tiles make a pair.
+Expr *pairs_per_matrix(const Plan *plan);
+Expr *pairs_count(const Plan *plan);
+
+#endif
