@@ -1,16 +1,18 @@
 # The library's parts with their inner names, for the command line and the tests.
-file(GLOB sources CONFIGURE_DEPENDS *.c runtime/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c runtime/*.c tiers/*.c)
 add_library(weft_client_objects OBJECT ${sources})
 target_link_libraries(weft_client_objects PUBLIC weft_protocol)
 set(objects $<TARGET_OBJECTS:weft_client_objects>)
 add_library(weft_client STATIC ${objects})
-target_link_libraries(weft_client PUBLIC weft_protocol ${CMAKE_DL_LIBS})
+target_link_libraries(weft_client PUBLIC weft_protocol ${CMAKE_DL_LIBS} Threads::Threads)
 
 # A folder with weft.h alone, so that programs write <weft.h> here as they do once it is installed.
 configure_file(weft.h ${PROJECT_BINARY_DIR}/include/weft.h COPYONLY)
 
 add_library(weft SHARED ${objects})
-target_link_libraries(weft PRIVATE weft_protocol ${CMAKE_DL_LIBS})
+target_link_libraries(weft PRIVATE weft_protocol ${CMAKE_DL_LIBS} Threads::Threads)
+# The thread that makes tiers outlives a dlclose.
+target_link_options(weft PRIVATE LINKER:-z,nodelete)
 target_link_options(weft PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/weft.map LINKER:-Bsymbolic-functions)
 set_target_properties(weft PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/weft.map)
 target_include_directories(weft INTERFACE $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
@@ -25,7 +27,7 @@ add_custom_command(
   COMMAND_EXPAND_LISTS VERBATIM)
 add_library(weft_static STATIC ${CMAKE_CURRENT_BINARY_DIR}/libweft.o)
 set_target_properties(weft_static PROPERTIES OUTPUT_NAME weft LINKER_LANGUAGE C)
-target_link_libraries(weft_static INTERFACE ${JANSSON_LINK_LIBRARIES} m ${CMAKE_DL_LIBS})
+target_link_libraries(weft_static INTERFACE ${JANSSON_LINK_LIBRARIES} m ${CMAKE_DL_LIBS} Threads::Threads)
 target_include_directories(weft_static INTERFACE $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
 
 # The commands are a library too, so that tests and benchmarks can use their parts.

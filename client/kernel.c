@@ -2,6 +2,7 @@
 #include "client/kernel.h"
 
 #include "client/status.h"
+#include "client/tiers/tiers.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -39,6 +40,7 @@ bool instance_create(const Device *device, Code *code, Instance **result, Error 
 void instance_free(Instance *instance) {
     if (!instance)
         return;
+    tiers_free(instance->tiers);
     const Runtime *runtime = instance->device.runtime;
     uintptr_t previous;
     Error ignored; // the runtime may have shut down already, and taken the module with it
@@ -86,7 +88,7 @@ static bool compile(const char *json, const weft_options *options, weft_kernel *
     const Code *code = kernel->first->code;
     kernel->info = (weft_kernel_info){kernel->first->device.target.id, code->key, code->plan, device.number,
                                       code->cached};
-    return true;
+    return !(kernel->options.flags & WEFT_TIERS) || tiers_attach(kernel, kernel->first, error);
 }
 
 weft_status weft_compile(const char *json, const weft_options *options, weft_kernel **kernel,
@@ -134,6 +136,10 @@ static bool add_instance(weft_kernel *kernel, const Device *device, Error *error
     if (shared ? !instance_create(device, shared, &instance, error)
                : !instance_fetch(&kernel->options, device, kernel->json, kernel->layout, &instance, error))
         return false;
+    if (kernel->options.flags & WEFT_TIERS && !tiers_attach(kernel, instance, error)) {
+        instance_free(instance);
+        return false;
+    }
     for (Instance *last = kernel->first, *next = NULL;
          !atomic_compare_exchange_strong(&last->next, &next, instance); next = NULL)
         last = next;

@@ -5,13 +5,16 @@
 
 #include "client/code.h"
 
+typedef struct Tiers Tiers;
+
 typedef struct Instance {
     _Atomic(struct Instance *) next;
     Device device;
     Context context;
     Module module;
     Code *code;
-    bool owns_code; // devices of one model share the first's
+    bool owns_code;         // devices of one model share the first's
+    _Atomic(Tiers *) tiers; // or NULL
 } Instance;
 
 struct weft_kernel {
@@ -35,5 +38,8 @@ void instance_free(Instance *instance);
 // Checks the values and the buffers, and launches in the current context, which must be the instance's.
 bool instance_launch(const Instance *instance, const weft_layout *layout, const weft_buffer *buffers,
                      const weft_value *values, void *stream, uint32_t flags, Error *error);
+
+// Whether there is a buffer for each of the request's.
+bool kernel_check_buffers(const weft_kernel *kernel, const weft_buffer *buffers, size_t count, Error *error);
 
 #endif

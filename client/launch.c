@@ -1,6 +1,7 @@
 // The launch path: checks, and one call to the runtime. Everything it needs is on the stack or in the kernel.
 #include "client/kernel.h"
 #include "client/status.h"
+#include "client/tiers/tiers.h"
 
 #include <stdalign.h>
 #include <string.h>
@@ -25,8 +26,9 @@ static bool check_overlaps(const weft_layout *layout, const weft_buffer *buffers
     return true;
 }
 
-bool instance_launch(const Instance *instance, const weft_layout *layout, const weft_buffer *buffers,
-                     const weft_value *values, void *stream, uint32_t flags, Error *error) {
+static bool launch_blocks(const Instance *instance, const weft_layout *layout, const weft_buffer *buffers,
+                          const weft_value *values, void *stream, uint32_t flags, unsigned *blocks,
+                          Error *error) {
     const Code *code = instance->code;
     const Launch *launch = &code->launch;
     int count = launch->buffer_count + launch->scalar_count;
@@ -39,6 +41,7 @@ bool instance_launch(const Instance *instance, const weft_layout *layout, const 
         if (!code_bind(code, values, &binding, error))
             return false;
     }
+    *blocks = binding.grid;
     if (binding.grid == 0)
         return true;
     for (int i = 0; i < launch->buffer_count; i++) {
@@ -50,6 +53,21 @@ bool instance_launch(const Instance *instance, const weft_layout *layout, const 
         return false;
     Dispatch dispatch = {binding.grid, (unsigned)launch->block, stream, arguments, count, code->offsets};
     return instance->device.runtime->launch(&instance->module, &dispatch, error);
+}
+
+bool instance_launch(const Instance *instance, const weft_layout *layout, const weft_buffer *buffers,
+                     const weft_value *values, void *stream, uint32_t flags, Error *error) {
+    Tiers *tiers = instance->tiers;
+    const Tier *tier = tiers ? tiers_find(tiers, buffers, values) : NULL;
+    Sighting launch = {layout, buffers, values, .is_served = tier};
+    bool ok =
+        tier && launch_blocks(tier->instance, layout, buffers, values, stream, flags, &launch.blocks, error);
+    // A tier would word a refusal by its own declarations, which the caller never saw.
+    if (!tier || (!ok && error->code == ERROR_INVALID_REQUEST))
+        ok = launch_blocks(instance, layout, buffers, values, stream, flags, &launch.blocks, error);
+    if (ok && tiers && launch.blocks && !(tier && tier->scope.is_exact))
+        tiers_notice(tiers, &launch);
+    return ok;
 }
 
 // The instance in the current context if that will do, else the first that is on the device.
@@ -74,16 +92,20 @@ static bool refuse_device(const Runtime *runtime, int device, Error *error) {
                 runtime == &CUDA_RUNTIME ? ", or not in this context" : "");
 }
 
+bool kernel_check_buffers(const weft_kernel *kernel, const weft_buffer *buffers, size_t count, Error *error) {
+    int expected = kernel->layout->request.buffer_count;
+    if (count != (size_t)expected)
+        return fail(error, ERROR_INVALID_ARGUMENT, NULL, "%zu buffers were given, but the request has %d",
+                    count, expected);
+    return expected == 0 || status_require(buffers, "buffers", error);
+}
+
 static bool check_call(const weft_kernel *kernel, const weft_buffer *buffers, size_t buffer_count,
                        const weft_value *values, size_t value_count, uint32_t flags, Error *error) {
-    int expected = kernel->layout->request.buffer_count;
-    if (buffer_count != (size_t)expected)
-        return fail(error, ERROR_INVALID_ARGUMENT, NULL, "%zu buffers were given, but the request has %d",
-                    buffer_count, expected);
     if (flags & ~(uint32_t)WEFT_ALLOW_OVERLAP)
         return fail(error, ERROR_INVALID_ARGUMENT, NULL,
                     "a flag is set that libweft " WEFT_RELEASE " does not know");
-    return (expected == 0 || status_require(buffers, "buffers", error)) &&
+    return kernel_check_buffers(kernel, buffers, buffer_count, error) &&
            layout_check_values(kernel->layout, values, value_count, error);
 }
 

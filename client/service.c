@@ -26,7 +26,7 @@ bool service_options(const weft_options *given, weft_options *options, Error *er
         return fail(error, ERROR_INVALID_ARGUMENT, NULL, "the options do not start from WEFT_OPTIONS_INIT");
     memcpy(options, given, given->size < sizeof *options ? given->size : sizeof *options);
     options->size = sizeof *options;
-    bool is_known = !(given->flags & ~(uint32_t)(WEFT_CACHE_ONLY | WEFT_NO_AUTOSTART));
+    bool is_known = !(given->flags & ~(uint32_t)(WEFT_CACHE_ONLY | WEFT_NO_AUTOSTART | WEFT_TIERS));
     for (size_t i = sizeof *options; i < given->size; i++)
         is_known = is_known && ((const char *)given)[i] == 0;
     return is_known || fail(error, ERROR_INVALID_ARGUMENT, NULL,

@@ -14,8 +14,8 @@
 // - A function that can fail returns WEFT_OK, which is 0, or a code. On failure it fills in `error` (which
 //   may be NULL) and sets any handle that it was to return to NULL. On success it leaves `error` alone.
 // - Arguments are borrowed for the call, and never kept.
-// - The library needs no set-up, starts no thread, and never prints, exits or raises SIGPIPE. It may be
-//   used on both sides of a fork(), though GPU runtimes themselves do not survive one.
+// - The library needs no set-up, starts no thread but for WEFT_TIERS, and never prints, exits or raises
+//   SIGPIPE. It may be used on both sides of a fork(), though GPU runtimes themselves do not survive one.
 // - Later releases only add: functions, enumerators, flags, and fields at the end of weft_options and of the
 //   *_info structs, which is why the library allocates those.
 #ifndef WEFT_H
@@ -71,14 +71,15 @@ WEFT_API const char *weft_status_name(weft_status status);
 enum { WEFT_CURRENT_DEVICE = -1 };
 
 enum {
-    WEFT_CACHE_ONLY = 1 << 0,  // a miss is WEFT_NOT_CACHED, and nothing is compiled
-    WEFT_NO_AUTOSTART = 1 << 1 // never start a daemon, as with WEFT_AUTOSTART=0
+    WEFT_CACHE_ONLY = 1 << 0,   // a miss is WEFT_NOT_CACHED, and nothing is compiled
+    WEFT_NO_AUTOSTART = 1 << 1, // never start a daemon, as with WEFT_AUTOSTART=0
+    WEFT_TIERS = 1 << 2         // make tiers in the background for the launches that keep coming; see below
 };
 
 // Start from WEFT_OPTIONS_INIT. A NULL pointer to options means the same.
 typedef struct weft_options {
     uint32_t size;      // sizeof(weft_options), by which the library knows the fields that the caller has
-    uint32_t flags;     // WEFT_CACHE_ONLY, WEFT_NO_AUTOSTART
+    uint32_t flags;     // WEFT_CACHE_ONLY, WEFT_NO_AUTOSTART, WEFT_TIERS
     int32_t device;     // the runtime's number for a GPU, or WEFT_CURRENT_DEVICE: the calling thread's
     int32_t timeout_ms; // for the whole call; 0 for two minutes, negative for no limit
     // NULL: the device's own target, or "host" on a machine with no GPU. "hip" or "cuda": the device's own
@@ -281,6 +282,27 @@ WEFT_API weft_status weft_launch(const weft_kernel *kernel, const weft_buffer *b
 WEFT_API weft_status weft_launch_on(const weft_kernel *kernel, int device, const weft_buffer *buffers,
                                     size_t buffer_count, const weft_value *values, size_t value_count,
                                     void *stream, uint32_t flags, weft_error *error);
+
+// ---- Tiers ----
+//
+// A tier is more code for a kernel, planned for particular values and for pointers that are misaligned in a
+// particular way. A launch that a tier fits takes it. A kernel holds at most 32 on each device, until it is
+// freed. With WEFT_TIERS, launches count themselves and one thread of the library makes tiers for the hot
+// ones; they still never wait. WEFT_TIERS=0 in the environment turns that flag off.
+
+// Makes the tier for a launch with these arguments, on each device that the kernel is loaded on, and blocks
+// until it is there. Only the pointers' low bits are looked at; give no buffers for aligned ones. Any thread,
+// also while others launch the kernel.
+WEFT_API weft_status weft_kernel_specialize(weft_kernel *kernel, const weft_buffer *buffers,
+                                            size_t buffer_count, const weft_value *values, size_t value_count,
+                                            weft_error *error);
+
+// How many tiers the kernel has, over all devices. Any thread.
+WEFT_API int weft_kernel_tier_count(const weft_kernel *kernel);
+
+// Returns once the background has made the tiers that it was asked for, or has failed to: for use between a
+// warm-up and capturing a graph or measuring. Any thread.
+WEFT_API void weft_wait_for_tiers(void);
 
 // ---- Text about a request ----
 

@@ -41,6 +41,7 @@ def _private_service():
         patch.setenv("WEFT_SOCKET", f"{folder}/socket")
         patch.setenv("WEFT_CACHE_DIR", f"{folder}/cache")
         patch.delenv("WEFT_AUTOSTART", raising=False)
+        patch.setenv("WEFT_TIERS", "0")  # so that timing does not decide what is compiled
         try:
             yield
         finally:

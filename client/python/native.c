@@ -36,12 +36,12 @@ static int to_layout(PyObject *capsule, void *result) {
 // The texts are borrowed from the tuple.
 static int to_options(PyObject *tuple, void *result) {
     weft_options *options = result;
-    int cache_only = 0;
+    int cache_only = 0, tiers = 0;
     *options = (weft_options)WEFT_OPTIONS_INIT;
-    if (!PyArg_ParseTuple(tuple, "zizpiy", &options->target, &options->device, &options->plan, &cache_only,
-                          &options->timeout_ms, &options->daemon))
+    if (!PyArg_ParseTuple(tuple, "zizpiyp", &options->target, &options->device, &options->plan, &cache_only,
+                          &options->timeout_ms, &options->daemon, &tiers))
         return 0;
-    options->flags = cache_only ? WEFT_CACHE_ONLY : 0;
+    options->flags = (cache_only ? WEFT_CACHE_ONLY : 0) | (tiers ? WEFT_TIERS : 0);
     return 1;
 }
 
@@ -194,6 +194,43 @@ static PyObject *text(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
+// ---- Tiers ----
+
+static PyObject *specialize(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *capsule, *tuple, *pointers;
+    if (!PyArg_ParseTuple(args, "OOO", &capsule, &tuple, &pointers))
+        return NULL;
+    weft_kernel *kernel = PyCapsule_GetPointer(capsule, KERNEL);
+    Values values;
+    if (!kernel || !read_values(weft_kernel_layout(kernel), tuple, &values))
+        return NULL;
+    weft_buffer buffers[MOST_BUFFERS];
+    Py_ssize_t count = length_within(pointers, MOST_BUFFERS);
+    for (Py_ssize_t i = 0; i < count; i++)
+        buffers[i] = (weft_buffer){PyLong_AsVoidPtr(PyTuple_GetItem(pointers, i)), WEFT_UNKNOWN_SIZE};
+    if (PyErr_Occurred())
+        return NULL;
+    weft_error error;
+    PyThreadState *thread = PyEval_SaveThread();
+    weft_status status = weft_kernel_specialize(kernel, buffers, count, values.at, values.count, &error);
+    PyEval_RestoreThread(thread);
+    if (status)
+        return raise_error(&error);
+    Py_RETURN_NONE;
+}
+
+static PyObject *tier_count(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    const weft_kernel *kernel = PyCapsule_GetPointer(capsule, KERNEL);
+    return kernel ? PyLong_FromLong(weft_kernel_tier_count(kernel)) : NULL;
+}
+
+static PyObject *wait_for_tiers(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
+    PyThreadState *thread = PyEval_SaveThread();
+    weft_wait_for_tiers();
+    PyEval_RestoreThread(thread);
+    Py_RETURN_NONE;
+}
+
 // ---- Launching: the one call whose speed matters, so it unpacks its arguments by hand ----
 
 enum { AT_KERNEL, AT_DEVICE, AT_STREAM, AT_ALLOW_OVERLAP, AT_VALUES, AT_BUFFERS };
@@ -240,6 +277,9 @@ static PyMethodDef functions[] = {
     {"compile", compile, METH_VARARGS, NULL},
     {"prefetch", prefetch, METH_VARARGS, NULL},
     {"text", text, METH_VARARGS, NULL},
+    {"specialize", specialize, METH_VARARGS, NULL},
+    {"tier_count", tier_count, METH_O, NULL},
+    {"wait_for_tiers", wait_for_tiers, METH_NOARGS, NULL},
     {"launch", (PyCFunction)(void (*)(void))launch, METH_FASTCALL, NULL},
     {"dlpack", dlpack_describe, METH_O, NULL},
     {"version", version, METH_NOARGS, NULL},

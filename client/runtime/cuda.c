@@ -10,6 +10,7 @@
 
 // From cuda.h.
 enum { OUT_OF_MEMORY = 2, STUB_LIBRARY = 34, NO_DEVICE = 100, INVALID_DEVICE = 101 };
+enum { CAPTURE_MODE_RELAXED = 2 };
 enum { CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76 };
 
 typedef struct {
@@ -176,6 +177,14 @@ static bool cuda_launch(const Module *module, const Dispatch *dispatch, Error *e
                       "cuLaunchKernel", error);
 }
 
+static void cuda_ignore_captures(void) {
+    int mode = CAPTURE_MODE_RELAXED;
+    int (*exchange)(int *mode) =
+        (int (*)(int *))dlsym(driver()->library, "cuThreadExchangeStreamCaptureMode");
+    if (exchange)
+        exchange(&mode);
+}
+
 static void *cuda_library(void) {
     return driver()->library;
 }
@@ -193,6 +202,7 @@ const Runtime CUDA_RUNTIME = {
     .load = cuda_load,
     .unload = cuda_unload,
     .launch = cuda_launch,
+    .ignore_captures = cuda_ignore_captures,
     .library = cuda_library,
     .check = cuda_check,
 };

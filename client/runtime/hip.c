@@ -11,6 +11,7 @@
 
 // From hip_runtime_api.h.
 enum { OUT_OF_MEMORY = 2, NO_DEVICE = 100, INVALID_DEVICE = 101 };
+enum { CAPTURE_MODE_RELAXED = 2 };
 enum { PARAM_BUFFER_POINTER = 1, PARAM_BUFFER_SIZE = 2, PARAM_END = 3 };
 
 // hipDeviceProp_t starts with char name[256], and has char gcnArchName[256] at these offsets. ROCm 6 changed
@@ -203,6 +204,13 @@ static bool hip_launch(const Module *module, const Dispatch *dispatch, Error *er
                      "hipModuleLaunchKernel", error);
 }
 
+static void hip_ignore_captures(void) {
+    int mode = CAPTURE_MODE_RELAXED;
+    int (*exchange)(int *mode) = (int (*)(int *))dlsym(hip()->library, "hipThreadExchangeStreamCaptureMode");
+    if (exchange)
+        exchange(&mode);
+}
+
 static void *hip_library(void) {
     return hip()->library;
 }
@@ -220,6 +228,7 @@ const Runtime HIP_RUNTIME = {
     .load = hip_load,
     .unload = hip_unload,
     .launch = hip_launch,
+    .ignore_captures = hip_ignore_captures,
     .library = hip_library,
     .check = hip_check,
 };

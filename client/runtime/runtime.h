@@ -55,6 +55,9 @@ struct Runtime {
     void (*unload)(const Module *module);
     bool (*launch)(const Module *module, const Dispatch *dispatch, Error *error);
 
+    // Keeps the calling thread's calls from spoiling a graph that another thread is capturing. May be NULL.
+    void (*ignore_captures)(void);
+
     // For the command line, which needs more of the library than libweft does. NULL on `host`.
     void *(*library)(void);
     // Turns the status of a call into an error, unless it is 0.

@@ -6,7 +6,7 @@ target_compile_definitions(client_fixture PRIVATE BUILD_DIR="${PROJECT_BINARY_DI
 add_dependencies(client_fixture weftd weft_cli stand_ins)
 
 weft_suite(client
-  SOURCES request_test.c launch_test.c service_test.c runtime_test.c linking_test.c
+  SOURCES request_test.c launch_test.c tiers_test.c service_test.c runtime_test.c linking_test.c
   LIBRARIES client_fixture)
 add_dependencies(test_client weft weft_static)
 

@@ -3,10 +3,10 @@
 import random
 
 import einops
+import numpy as np
 import torch
 
 import weft
-from weft._variables import generalize
 
 
 def test_a_thousand_token_counts(device, compiles):
@@ -22,7 +22,7 @@ def test_several_lengths_and_strides_changing_at_once(device, compiles):
         h, w, spare = generator.randint(2, 30), generator.randint(2, 30), generator.randint(1, 9)
         x = torch.randn(h * 3, w + spare, device=device)[:, :w]
         assert torch.equal(weft.rearrange(x, pattern, p=3), einops.rearrange(x, pattern, p=3))
-    assert compiles() <= 6
+    assert compiles() == 3
 
 
 def test_numbers_in_the_chain_and_the_scale(device, compiles):
@@ -30,7 +30,9 @@ def test_numbers_in_the_chain_and_the_scale(device, compiles):
     for n in range(1, 41):
         result = weft.view(x).roll(0, -n).slice(0, end=n).repeat("a -> a n", n=n).copy(scale=n / 7)
         assert torch.equal(result, (x.roll(-n)[:n, None] * (n / 7)).expand(n, n))
-    assert compiles() == 3
+    assert (
+        compiles() == 4
+    )  # the slice's end and the new axis have been equal, which a second kernel does not assume
 
 
 def test_a_strided_destination_whose_strides_change(device, compiles):
@@ -39,7 +41,7 @@ def test_a_strided_destination_whose_strides_change(device, compiles):
         weft.contiguous(x, out=whole[:, :n])
         assert torch.equal(whole[:, :n], x)
         assert not whole[:, n:].any()
-    assert compiles() == 3
+    assert compiles() == 4
 
 
 def test_a_destination_that_is_free_of_clashes_only_at_its_own_strides(device):
@@ -49,14 +51,41 @@ def test_a_destination_that_is_free_of_clashes_only_at_its_own_strides(device):
         assert torch.equal(weft.contiguous(x, out=out), x)
 
 
-def test_a_range_only_widens_and_only_what_changes_is_variable():
-    def declared(length):
-        request, values = generalize({"src": {"shape": [length, 64]}}, "this test", vector=8)
-        assert request["src"]["shape"] == ["v00" if values else length, 64]
-        assert values in ((), (length,))
-        return request.get("vars", {}).get("v00")
+def test_no_call_compiles_once_there_is_a_general_kernel(device, compiles):
+    def check(*shape):
+        x = torch.randint(0, 99, shape, dtype=torch.int16, device=device)
+        assert torch.equal(weft.rearrange(x, "n h w -> w n h"), x.permute(2, 0, 1))
 
-    assert [declared(length) for length in (16, 32, 16, 32)] == [None] * 4
-    assert declared(48) == declared(1024) == {"min": 0, "max": 1024, "multiple": 8}
-    assert declared(2048) == declared(8) == {"min": 0, "max": 32768, "multiple": 8}
-    assert declared(7) == declared(0) == {"min": 0, "max": 32768, "multiple": 1}
+    for side in (8, 16, 32):
+        check(2, side, side)
+    before = compiles()
+    for shape in ((2, 8, 24), (5, 3, 7), (1, 1, 1), (1, 70001, 2), (3, 0, 3)):
+        check(*shape)
+    assert compiles() == before
+
+
+def test_numbers_too_large_for_a_variable_and_zeros_of_both_signs():
+    x = np.arange(6, dtype=np.float32).reshape(2, 3)
+    for shift in (1, 2, 4, 2**63 - 1):
+        assert np.array_equal(weft.view(x).roll(1, shift).copy(), np.roll(x, shift % 3, 1))
+    for zero in (0.0, -0.0):
+        assert np.signbit(weft.view(x + 1).copy(scale=zero)).all() == np.signbit(zero)
+
+
+def test_a_hot_shape_gets_its_own_kernel(device, compiles, monkeypatch):
+    monkeypatch.delenv("WEFT_TIERS")
+    for rows in [3, 4] + [5] * 300:
+        x = torch.randint(0, 99, (rows, 7), dtype=torch.int8, device=device)
+        assert torch.equal(weft.rearrange(x, "hot shape -> shape hot"), x.t())
+    weft.wait_for_tiers()
+    assert compiles() == 4
+    assert torch.equal(weft.rearrange(x, "hot shape -> shape hot"), x.t())
+
+
+def test_a_compiled_kernel_is_specialised_on_request(device):
+    kernel = weft.compile({"vars": {"n": {"max": 99}}, "src": {"dtype": "f32", "shape": ["n"]}})
+    x, y = torch.randn(41, device=device)[1:], torch.zeros(40, device=device)
+    kernel.specialize(src=x, dst=y, n=40)
+    kernel.specialize(src=x, dst=y, n=40)
+    kernel(src=x, dst=y, n=40)
+    assert (kernel.tiers, torch.equal(x, y)) == (1, True)

@@ -8,7 +8,7 @@
 
 from . import _native
 from ._errors import Error, RequestError
-from ._kernel import Kernel, compile, explain, prefetch, source
+from ._kernel import Kernel, compile, explain, prefetch, source, wait_for_tiers
 from ._view import View, contiguous, rearrange, repeat, view
 
 __version__ = _native.version()
@@ -25,4 +25,5 @@ __all__ = [
     "repeat",
     "source",
     "view",
+    "wait_for_tiers",
 ]

@@ -71,6 +71,27 @@ class Kernel:
         _expect(values.keys(), set(self.variables))
         return _native.shape(self._layout, view, tuple(values[name] for name in self.variables))
 
+    @property
+    def tiers(self) -> int:
+        """How many tiers the kernel has: code for particular values, or for misaligned arrays."""
+        return sum(_native.tier_count(code) for code in self._code.values())
+
+    def specialize(self, arrays: Mapping[str, Any] | None = None, /, **named: Any) -> None:
+        """Makes the tier for a call with these arguments, and waits for it. Without arrays it is for aligned
+        ones, on every device that the kernel is on."""
+        given = {**named, **(arrays or {})}
+        has_arrays = not given.keys().isdisjoint(self._order)
+        _expect(given.keys(), self._names if has_arrays else set(self.variables))
+        values = tuple(constant(given[name]) for name in self.variables)
+        if not has_arrays:
+            for code in self._code.values():
+                _native.specialize(code, values, ())
+            return
+        launch = Launch({name: given[name] for name in self._order}, self._written, None)
+        held = (launch.arrays[name] for name in self._order)
+        pointers = tuple(framework.pointer(array) - facts.below for framework, array, facts in held)
+        _native.specialize(self._code.get(launch.device) or self._load(launch.device), values, pointers)
+
     def __call__(
         self,
         arrays: Mapping[str, Any] | None = None,
@@ -146,16 +167,23 @@ def compile(
     cache_only: bool = False,
     timeout: float | None = None,
     plan: str | None = None,
+    tiers: bool = False,
 ) -> Kernel:
     """Gets the kernel for a request (a dict, JSON text or a Path), and starts the daemon if none answers.
 
     It is loaded on `device`, by default the current GPU or else the CPU, and later wherever its arrays are.
     A `target` ("host", "hip", "cuda", "gfx942") holds it to that kind of device. With `cache_only`, a miss
-    is an error. `timeout` is in seconds.
+    is an error. `timeout` is in seconds. With `tiers`, the values and the misaligned arrays that it is often
+    called with get their own code, compiled in the background.
     """
     milliseconds = 0 if timeout is None else max(1, round(min(timeout, 2e6) * 1000))
-    options = Options(target, -1 if device is None else device, plan, cache_only, milliseconds)
+    options = Options(target, -1 if device is None else device, plan, cache_only, milliseconds, tiers=tiers)
     return Kernel(request_text(request), options)
+
+
+def wait_for_tiers() -> None:
+    """Returns once the tiers that calls have asked for are made: for use before capturing or measuring."""
+    _native.wait_for_tiers()
 
 
 def prefetch(request: Request, *, target: str | None = None) -> None:

@@ -3,7 +3,6 @@
 The first call with given shapes and strides writes the request and keeps a `_Plan`. Later ones look it up.
 """
 
-import contextlib
 import functools
 import json
 import math
@@ -15,8 +14,8 @@ from ._arrays import Device, ElementType, Framework, Memory, element_type, packe
 from ._errors import RequestError
 from ._kernel import buffers_of
 from ._launch import Launch, facts_of
-from ._service import Capsule, Json, Options, load, remember
-from ._variables import generalize
+from ._service import Capsule, Json, remember
+from ._variables import family_of, numbers_of
 
 # A transform is a key of the plans, so it is hashable: its JSON text, or else (verb, pattern, axis names,
 # their lengths), which is quicker to make.
@@ -96,18 +95,11 @@ def _request(move: Move, src: Memory, dst: Memory) -> Json:
     }
 
 
-def _plan_for(request: Json, values: tuple[float, ...], device: Device) -> _Plan:
-    code = load(json.dumps(request), Options(device.runtime, device.number)).code
-    return _Plan(code, values, {buffer.name: buffer.written for buffer in buffers_of(code)})
-
-
-def _plan(move: Move, src: Memory, dst: Memory) -> _Plan:
+def _plan(move: Move, src: Memory, dst: Memory, fixed: bool = False) -> _Plan:
     request = _request(move, src, dst)
-    general, values = generalize(request, src.device, 16 // min(src.type.size, dst.type.size))
-    if values:
-        with contextlib.suppress(RequestError):  # too many variables, or a clash that only numbers rule out
-            return _plan_for(general, values, src.device)
-    return _plan_for(request, (), src.device)
+    family = family_of(request, src.device)
+    code, values = (family.fixed if fixed else family.kernel_for)(numbers_of(request))
+    return _Plan(code, values, {buffer.name: buffer.written for buffer in buffers_of(code)})
 
 
 _plans: dict[Hashable, _Plan] = {}
@@ -128,7 +120,7 @@ def copy_into(move: Move, src: Any, dst: Any, tables: Mapping[str, Any], stream:
         if error.code != "invalid_request" or not plan.values:
             raise
         # The rule against clashes that a launch checks is stricter than the proof for fixed numbers.
-        plan = remember(_plans, key, _plan_for(_request(*key), (), launch.device))
+        plan = remember(_plans, key, _plan(*key, fixed=True))
         launch.run(plan.code, plan.buffers, plan.values)
 
 

@@ -25,6 +25,7 @@ class Options(NamedTuple):
     cache_only: bool = False
     timeout_ms: int = 0
     daemon: bytes = os.fsencode(PROGRAMS / "weftd")
+    tiers: bool = False
 
 
 class Loaded(NamedTuple):
@@ -88,12 +89,13 @@ def remember(table: dict[_Key, _Value], key: _Key, value: _Value) -> _Value:
 
 
 # Code is never unloaded, since a stream or a graph may still use it. So a process loads each kernel once.
-_loaded: dict[tuple[str, str | None, int, str | None], Loaded] = {}
+_loaded: dict[tuple[str, str | None, int, str | None, bool], Loaded] = {}
 
 
 def load(text: str, options: Options) -> Loaded:
-    known = _loaded.get((text, options.target, options.device, options.plan))
+    key = text, options.target, options.device, options.plan, options.tiers
+    known = _loaded.get(key)
     if known is None:
         known = Loaded(*_native.compile(text, options))
-        _loaded[text, options.target, options.device, options.plan] = known
+        _loaded[key] = known
     return known

@@ -1,84 +1,211 @@
 """Turns the numbers that keep changing between requests into variables.
 
-Requests that differ only in numbers for which a variable may stand are one family. Each such place keeps its
-number while it has seen at most two, since a constant gives the best code. Then it is a variable,
-whose range only ever widens, in large steps. So any stream of shapes ends in a few kernels.
+Requests that differ only in numbers for which a variable may stand are one family, and those numbers are its
+places. A family's first two members get kernels of their own, since constants give the best code. The third
+gets a general kernel in which every place is a variable of any size, so that no later member waits for a
+compiler. libweft then gives the values that are launched often their own code, in the background.
 """
 
+import contextlib
 import json
-from collections.abc import Callable, Hashable
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
 
-from ._service import Json, remember
+from . import _native
+from ._errors import Error, RequestError
+from ._service import Capsule, Json, Options, load, plain, remember
 
-_FIELDS = {"shape", "strides", "offset", "lengths", "length", "coefficients"}
-_FIELDS |= {"left", "right", "begin", "end", "index", "shift"}
-_MOST_CONSTANTS = 2
-_LEAST_MAX = 1024
-_HEADROOM = 8
+Numbers = tuple[float, ...]
 
+_MOST_FIXED = 2
+_MOST_VARIABLES = 32
+_LARGEST = 1 << 40
 
-class _Place:
-    """What has stood at one place of a family."""
+_NATURAL: Json = {"max": _LARGEST}
+_SIGNED: Json = {"min": -_LARGEST, "max": _LARGEST}
+_REAL: Json = {"type": "float"}
 
-    def __init__(self, multiple: int) -> None:
-        self.seen: set[float] = set()
-        self.bound, self.signed, self.multiple = 0, False, multiple
-
-    def declare(self, number: float) -> Json | None:
-        """The variable that covers this number and the earlier ones, or None to keep the constant."""
-        if len(self.seen) <= _MOST_CONSTANTS:
-            self.seen.add(number)
-        self.signed |= number < 0
-        if number % self.multiple:
-            self.multiple = 1
-        if len(self.seen) <= _MOST_CONSTANTS:
-            return None
-        if isinstance(number, float):
-            return {"type": "float"}
-        if not self.bound or abs(number) > self.bound:
-            largest = max(abs(number), *(abs(int(other)) for other in self.seen))
-            self.bound = min(max(_LEAST_MAX, 1 << (_HEADROOM * largest).bit_length()), 1 << 62)
-        return {"min": -self.bound if self.signed else 0, "max": self.bound, "multiple": self.multiple}
+_NATURAL_FIELDS = ["shape", "strides", "offset", "lengths", "length", "coefficients", "axes", "parts"]
+_NATURAL_FIELDS += ["left", "right", "begin", "end", "step", "index"]
+_DECLARATIONS = dict.fromkeys(_NATURAL_FIELDS, _NATURAL) | {"shift": _SIGNED, "scale": _REAL}
+_DECLARATIONS |= {"pad_value": _REAL, "value": _REAL}
+_KEYED_BY_USER = ("lengths", "axes", "views")
+# A step of 0 or 1 is a layout's form rather than its size: without it the planner would find no vectors.
+_STEP_FIELDS = ("strides", "coefficients", "step")
 
 
-_families: dict[Hashable, list[_Place]] = {}
+def _is_place(field: str, number: Any) -> bool:
+    declaration = _DECLARATIONS.get(field)
+    if declaration is _REAL:
+        return type(number) is float or (type(number) is int and abs(number) <= 1 << 53)
+    if declaration is None or type(number) is not int or (field in _STEP_FIELDS and number <= 1):
+        return False
+    return bool(declaration.get("min", 0) <= number <= _LARGEST)
 
 
-def _replace(node: Any, change: Callable[[float], Any], field: str | None = None) -> Any:
-    """A copy of `node` with `change` applied to each number that could be a variable."""
-    if isinstance(node, list):
+def _replace(node: Any, change: Callable[[float, Json], Any], field: str = "") -> Any:
+    """A copy of `node` with `change` applied to each place's number and its declaration."""
+    if isinstance(node, list | tuple):
         return [_replace(item, change, field) for item in node]
-    if isinstance(node, dict):  # the keys inside `lengths` are names of axes
-        return {
-            key: _replace(item, change, field if field == "lengths" else key) for key, item in node.items()
-        }
-    if field in ("scale", "pad_value"):
-        return change(node) if isinstance(node, float) else node
-    if field in _FIELDS and type(node) is int and (node >= 0 or field == "shift"):
-        return change(node)
-    return node
+    if not isinstance(node, dict):
+        return change(node, _DECLARATIONS[field]) if _is_place(field, node) else node
+    if field in ("vars", "skew"):
+        return node
+    if field in _KEYED_BY_USER:
+        return {key: _replace(item, change, "" if field == "views" else field) for key, item in node.items()}
+    return {key: _replace(item, change, key) for key, item in node.items()}
 
 
-def generalize(request: Json, context: Hashable, vector: int) -> tuple[Json, tuple[float, ...]]:
-    """The request with variables for what keeps changing, and their values in this one.
-
-    `vector` is the number of elements in a wide access: a variable that has always been a multiple says so.
-    """
+def numbers_of(request: Json) -> Numbers:
+    """The numbers at a request's places, in a fixed order."""
     numbers: list[float] = []
-    family = context, json.dumps(_replace(request, numbers.append))
-    places = iter(_families.get(family) or remember(_families, family, [_Place(vector) for _ in numbers]))
-    declared: Json = {}
-    values: list[float] = []
+    _replace(request, lambda number, _: numbers.append(number))
+    return tuple(numbers)
 
-    def change(number: float) -> float | str:
-        declaration = next(places).declare(number)
-        if declaration is None:
-            return number
-        name = f"v{len(values):02}"
-        declared[name] = declaration
-        values.append(number)
-        return name
 
-    general = _replace(request, change)
-    return ({"vars": declared, **general} if declared else request), tuple(values)
+class _General(NamedTuple):
+    """A kernel with variables. Each place has a constant, or follows the place whose variable it shares."""
+
+    code: Capsule
+    variables: tuple[int, ...]  # the first place of each
+    constants: tuple[tuple[int, float], ...]
+    followers: tuple[tuple[int, int], ...]
+
+    def serves(self, numbers: Numbers) -> bool:
+        for place, constant in self.constants:
+            if numbers[place] != constant:
+                return False
+        return all(numbers[place] == numbers[leader] for place, leader in self.followers)
+
+
+# For each place, the first place that has its variable, or None if it is constant.
+_Sharing = Sequence[int | None]
+
+
+class Family:
+    """The kernels for requests that differ only in their places. Values are for the variables made here,
+    which are declared after the request's own."""
+
+    def __init__(self, request: Json, device: Any) -> None:
+        self._request = request
+        self._declarations: list[Json] = []
+        _replace(request, lambda _, declaration: self._declarations.append(declaration))
+        self._has_reals = _REAL in self._declarations
+        # Another kernel may add in another order, so timing must not decide which one serves.
+        self._repeats_exactly = "sum_over" in json.dumps(request)
+        self._options = Options(device.runtime, device.number, tiers=not self._repeats_exactly)
+        self._fixed: dict[Hashable, Capsule] = {}
+        self._general: list[_General] = []
+        self._compiled_for: list[Numbers] = []
+        self._refused: set[tuple[int | None, ...]] = set()
+
+    def kernel_for(self, numbers: Numbers) -> tuple[Capsule, Numbers]:
+        """A kernel for the member with these numbers, and its values."""
+        if self._key(numbers) in self._fixed:
+            return self.fixed(numbers)
+        general = next((each for each in self._general if each.serves(numbers)), None)
+        if general is None and len(self._fixed) >= _MOST_FIXED:
+            general = self._generalize(numbers)
+        if general is None:
+            return self.fixed(numbers)
+        return general.code, tuple([numbers[place] for place in general.variables])
+
+    def fixed(self, numbers: Numbers) -> tuple[Capsule, Numbers]:
+        """The member's own kernel. It is also for a launch that a general kernel refuses: the rule against
+        clashes that a launch checks is stricter than the proof for fixed numbers."""
+        code = self._fixed.get(self._key(numbers))
+        if code is None:
+            code = load(self._text(numbers, [None] * len(numbers)), self._options).code
+            remember(self._fixed, self._key(numbers), code)
+            if len(self._compiled_for) < _MOST_FIXED:
+                self._compiled_for.append(numbers)
+        return code, ()
+
+    def _key(self, numbers: Numbers) -> Hashable:
+        """0.0 and -0.0 are equal, but not the same."""
+        return repr(numbers) if self._has_reals and 0 in numbers else numbers
+
+    def _generalize(self, numbers: Numbers) -> _General | None:
+        history = [*self._compiled_for, numbers]
+        changed = self._share(history, keep_constants=True)
+        apart = list(range(len(numbers)))
+        room = _MOST_VARIABLES - len(self._request.get("vars", ()))
+        # Places that have changed in step are most likely one length, and the planner gains by knowing it.
+        # In case they are not, the kernel that keeps them apart is compiled at the same time.
+        in_step = [place if leader is None else leader for place, leader in enumerate(changed)]
+        if self._repeats_exactly:
+            choices: list[_Sharing] = [changed]
+        elif len(apart) <= room:
+            choices = [in_step, apart, changed]
+        else:
+            choices = [self._share(history, keep_constants=False), changed]
+        for sharing in choices:
+            if len(set(sharing) - {None}) > room or tuple(sharing) in self._refused:
+                continue
+            try:
+                reserve = [apart] if sharing is in_step and in_step != apart else []
+                found = self._load_together([sharing, *reserve], numbers)
+            except RequestError:  # a clash that only numbers rule out, or a field that takes no variable
+                self._refused.add(tuple(sharing))
+                continue
+            self._compiled_for.append(numbers)
+            return found
+        return None
+
+    def _share(self, history: list[Numbers], keep_constants: bool) -> list[int | None]:
+        """Places share a variable if they have always been equal. A float costs nothing as a variable."""
+        leaders: dict[Hashable, int] = {}
+        sharing: list[int | None] = []
+        for place, past in enumerate(zip(*history, strict=True)):
+            declaration = self._declarations[place]
+            if declaration is _REAL:
+                sharing.append(place)
+            elif keep_constants and len(set(past)) == 1:
+                sharing.append(None)
+            else:
+                sharing.append(leaders.setdefault((past, declaration is _SIGNED), place))
+        return sharing
+
+    def _load_together(self, sharings: list[_Sharing], numbers: Numbers) -> _General:
+        wanted, *reserve = sharings
+        for sharing in reserve:
+            with contextlib.suppress(Error):
+                _native.prefetch(self._text(numbers, sharing), self._options)
+        general = self._load(wanted, numbers)
+        for sharing in reserve:
+            with contextlib.suppress(RequestError):
+                self._load(sharing, numbers)
+        return general
+
+    def _load(self, sharing: _Sharing, numbers: Numbers) -> _General:
+        places = list(enumerate(sharing))
+        general = _General(
+            load(self._text(numbers, sharing), self._options).code,
+            tuple(place for place, leader in places if leader == place),
+            tuple((place, numbers[place]) for place, leader in places if leader is None),
+            tuple((place, leader) for place, leader in places if leader is not None and leader != place),
+        )
+        self._general.append(general)
+        return general
+
+    def _text(self, numbers: Numbers, sharing: _Sharing) -> str:
+        declared = dict(self._request.get("vars", {}))
+        places = zip(numbers, sharing, strict=True)
+
+        def change(_: float, declaration: Json) -> Any:
+            number, leader = next(places)
+            if leader is None:
+                return plain(number)
+            declared[f"weft_{leader}"] = declaration
+            return f"weft_{leader}"
+
+        request = _replace(self._request, change)
+        return json.dumps({**request, "vars": declared} if declared else request)
+
+
+_families: dict[Hashable, Family] = {}
+
+
+def family_of(request: Json, device: Any) -> Family:
+    key = device, json.dumps(_replace(request, lambda *_: None))
+    return _families.get(key) or remember(_families, key, Family(request, device))
