@@ -9,7 +9,7 @@ enum { SMALL = 16 << 10 };
 void *must(void *allocation) {
     if (!allocation) {
         fputs("weftd: out of memory\n", stderr);
-        _exit(1); // not abort(), which inside a transaction would blame the cache's file
+        _exit(1); // not abort(), which during a write would blame the cache's file
     }
     return allocation;
 }

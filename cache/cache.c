@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -12,72 +13,56 @@
 #include <unistd.h>
 
 enum { MEMORY, DISK, STORE_COUNT };
-enum { MEMORY_LIMIT = 32 << 20 }; // half of the /dev/shm that a container gets by default
+enum { MEMORY_LIMIT = 32 << 20, DEFAULT_LIMIT = 1 << 30 };
 
 struct Cache {
     Store *_Atomic stores[STORE_COUNT]; // NULL if absent; the one in memory is made when first needed
     Bundle base;                        // empty if absent
     char folder[PATH_MAX];
-    int folder_lock;
     size_t limit;
     Notice *notice;
     pthread_mutex_t trouble_lock;
-    Error trouble;
-    bool said_unwritable, said_no_memory;
+    Error detour, trouble;  // why the folder is another than was asked for; why it cannot be written
+    atomic_bool has_strays; // memory holds what the disk should
+    bool said_no_memory;
     atomic_bool said_base_damaged;
 };
 
-static void report(Cache *cache, const Error *why, const char *remedy) {
+// `why` is NULL when a write has gone well. Each spell of trouble is logged once.
+static void note_trouble(Cache *cache, const Error *why) {
     pthread_mutex_lock(&cache->trouble_lock);
-    fail(&cache->trouble, why->code, NULL, "%s; %s", why->message, remedy);
-    cache->notice("%s", cache->trouble.message);
+    bool is_news = !why != !cache->trouble.code;
+    if (why)
+        fail(&cache->trouble, why->code, NULL, "%s; new kernels are kept in memory", why->message);
+    else
+        cache->trouble = (Error){0};
+    if (is_news)
+        cache->notice("%s", why ? cache->trouble.message : "the cache can be written again");
     pthread_mutex_unlock(&cache->trouble_lock);
 }
 
-static void report_unwritable(Cache *cache, const Error *why) {
-    if (!cache->said_unwritable)
-        report(cache, why, "new kernels are kept in memory");
-    cache->said_unwritable = true;
-}
-
-static bool open_disk(Cache *cache, const char *wanted, Error *error) {
+static bool open_disk(Cache *cache, const CacheOptions *options, Error *error) {
+    const char *wanted = options->folder;
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s", wanted);
     if (folder_is_on_network(wanted)) {
-        Error why, remedy;
         if (!folder_local_stand_in(wanted, path, error))
             return fail(error, ERROR_IO, NULL, "%s is on a network file system, and %s", wanted,
                         error->message);
-        fail(&why, ERROR_IO, NULL, "%s is on a network file system", wanted);
-        fail(&remedy, ERROR_IO, NULL, "this node's cache is in %s", path);
-        report(cache, &why, remedy.message);
+        fail(&cache->detour, ERROR_IO, NULL, "%s is on a network file system; this node's cache is in %s",
+             wanted, path);
+        cache->notice("%s", cache->detour.message);
     }
-    bool writable;
-    if (!folder_claim(path, &cache->folder_lock, &writable, error))
-        return false;
+    memcpy(cache->folder, path, sizeof path);
     cache->stores[DISK] =
-        store_open(path, writable ? DB_WRITABLE : DB_READ_ONLY, cache->limit, cache->notice, error);
-    if (cache->stores[DISK])
-        memcpy(cache->folder, path, sizeof path);
-    else if (!writable)
-        return fail(error, ERROR_IO, NULL, "%s, and the folder is read-only", error->message);
-    if (!writable)
-        return fail(error, ERROR_IO, NULL, "the cache folder %s is read-only", path);
-    return cache->stores[DISK];
+        store_new(&(DbOptions){cache->folder, cache->limit, !options->limit, cache->notice});
+    return store_prepare(cache->stores[DISK], error);
 }
 
 static Store *memory_store(Cache *cache) {
-    const char *roots[] = {"/dev/shm", getenv("XDG_RUNTIME_DIR"), getenv("TMPDIR"), "/tmp"};
     size_t limit = cache->limit < MEMORY_LIMIT ? cache->limit : MEMORY_LIMIT;
-    for (size_t i = 0; !cache->stores[MEMORY] && i < sizeof roots / sizeof *roots; i++) {
-        char path[PATH_MAX];
-        Error error;
-        if (!roots[i] || folder_is_on_network(roots[i]) ||
-            snprintf(path, sizeof path, "%s/weft-XXXXXX", roots[i]) >= PATH_MAX || !mkdtemp(path))
-            continue;
-        cache->stores[MEMORY] = store_open(path, DB_IN_MEMORY, limit, cache->notice, &error);
-        rmdir(path);
-    }
+    if (!cache->stores[MEMORY])
+        cache->stores[MEMORY] = store_new(&(DbOptions){.limit = limit, .notice = cache->notice});
     return cache->stores[MEMORY];
 }
 
@@ -91,8 +76,8 @@ static bool open_base(Cache *cache, const char *path, Error *error) {
 
 Cache *cache_open(const CacheOptions *options, Error *error) {
     Cache *cache = NEW(Cache);
-    cache->base.fd = cache->folder_lock = -1;
-    cache->limit = options->limit;
+    cache->base.fd = -1;
+    cache->limit = options->limit ? options->limit : DEFAULT_LIMIT;
     cache->notice = options->notice;
     pthread_mutex_init(&cache->trouble_lock, NULL);
     if (options->base && !open_base(cache, options->base, error)) {
@@ -100,19 +85,18 @@ Cache *cache_open(const CacheOptions *options, Error *error) {
         return NULL;
     }
     Error why;
-    if (options->folder && !open_disk(cache, options->folder, &why))
-        report_unwritable(cache, &why);
+    if (options->folder && !open_disk(cache, options, &why))
+        note_trouble(cache, &why);
     return cache;
 }
 
 void cache_close(Cache *cache) {
+    cache_flush(cache);
     for (int i = 0; i < STORE_COUNT; i++)
         if (cache->stores[i])
             store_close(cache->stores[i]);
     if (cache->base.fd >= 0)
         bundle_close(&cache->base);
-    if (cache->folder_lock >= 0)
-        close(cache->folder_lock);
     pthread_mutex_destroy(&cache->trouble_lock);
     free(cache);
 }
@@ -188,20 +172,32 @@ bool cache_touch(Cache *cache, const Key *key) {
     return due;
 }
 
+bool cache_refresh(Cache *cache) {
+    return cache->stores[DISK] && db_refresh(store_db(cache->stores[DISK]));
+}
+
+bool cache_is_behind(Cache *cache) {
+    return cache->has_strays || (cache->stores[DISK] && db_is_suspect(store_db(cache->stores[DISK])));
+}
+
 CacheStats cache_stats(Cache *cache) {
-    CacheStats stats = {.base_entries = bundle_count(&cache->base, TABLE_RECORD), .folder = cache->folder};
+    Store *disk = cache->stores[DISK];
+    CacheStats stats = {.base_entries = bundle_count(&cache->base, TABLE_RECORD),
+                        .limit = disk ? db_limit(store_db(disk)) : cache->limit,
+                        .folder = cache->folder};
     for (int i = 0; i < STORE_COUNT; i++)
         if (cache->stores[i])
             store_add_stats(cache->stores[i], &stats.stores);
     pthread_mutex_lock(&cache->trouble_lock);
-    stats.trouble = cache->trouble;
+    stats.writable = disk && !cache->trouble.code;
+    stats.trouble = cache->trouble.code ? cache->trouble : cache->detour;
     pthread_mutex_unlock(&cache->trouble_lock);
     return stats;
 }
 
 void cache_sync(Cache *cache) {
     if (cache->stores[DISK])
-        store_sync(cache->stores[DISK]);
+        db_sync(store_db(cache->stores[DISK]));
 }
 
 int cache_scratch_file(Cache *cache, Error *error) {
@@ -213,42 +209,92 @@ int cache_scratch_file(Cache *cache, Error *error) {
     return fd;
 }
 
+static bool copy_to_disk(Cache *cache, Table table, const Key *key, Error *error) {
+    Entry entry = {0};
+    bool copied = true;
+    if (table == TABLE_TUNING && store_get(cache->stores[MEMORY], table, key, &entry.encoded))
+        copied = store_put_tuning(cache->stores[DISK], key, &entry.encoded, error);
+    if (table == TABLE_RECORD && cache_get_record(cache, key, &entry) && cache_get_code(cache, &entry))
+        copied = store_put(cache->stores[DISK], &entry, cache_use(cache, key).origin, error);
+    entry_free(&entry);
+    return copied;
+}
+
+static bool is_up_to(Txn *txn, Table table, const Key *key, const void *last) {
+    (void)txn, (void)table;
+    return key_compare(key, last) <= 0;
+}
+
+static bool move_table(Cache *cache, Table table, Error *error) {
+    Key key = {{0}}, last = key;
+    bool ok = true;
+    for (bool more = true; ok && more && store_seek(cache->stores[MEMORY], table, &key);
+         more = key_advance(&key))
+        if ((ok = copy_to_disk(cache, table, &key, error)))
+            last = key;
+    store_sweep(cache->stores[MEMORY], table, is_up_to, &last, &(size_t){0}, &(Error){0});
+    return ok;
+}
+
+// Once the disk takes writes again, it also takes what had to wait in memory.
+static bool recover(Cache *cache) {
+    Error error;
+    bool moved = !cache->has_strays ||
+                 (move_table(cache, TABLE_TUNING, &error) && move_table(cache, TABLE_RECORD, &error));
+    cache->has_strays = !moved;
+    if (moved)
+        note_trouble(cache, NULL);
+    return moved;
+}
+
 bool cache_flush(Cache *cache) {
-    bool wrote = false;
+    bool wrote = cache->has_strays && recover(cache);
     for (int i = 0; i < STORE_COUNT; i++)
         wrote |= cache->stores[i] && store_flush(cache->stores[i]);
     return wrote;
 }
 
-// The disk is tried again at each write, so the cache goes back to it when there is room.
+// The disk is tried again at each write.
 static Store *after_disk_failed(Cache *cache, Error *error) {
-    if (cache->stores[DISK]) {
-        fail(error, ERROR_IO, NULL, "cannot write to the cache in %s, whose disk may be full: %s",
-             cache->folder, error->message);
-        report_unwritable(cache, error);
-    } else {
-        fail(error, ERROR_IO, NULL, "there is no cache folder, and no room in memory");
-    }
+    cache->has_strays = cache->stores[DISK] != NULL;
+    if (cache->stores[DISK])
+        note_trouble(cache, error);
+    else
+        fail(error, ERROR_IO, NULL, "there is no cache folder");
     return memory_store(cache);
 }
 
 void cache_put(Cache *cache, const Entry *entry, Origin origin) {
     Error error;
-    if (cache->stores[DISK] && store_put(cache->stores[DISK], entry, origin, &error))
+    if (cache->stores[DISK] && store_put(cache->stores[DISK], entry, origin, &error)) {
+        recover(cache);
         return;
+    }
     Store *memory = after_disk_failed(cache, &error);
     if ((memory && store_put(memory, entry, origin, &error)) || cache->said_no_memory)
         return;
-    report(cache, &error, "such kernels are served without being kept");
+    cache->notice(
+        "a kernel fits neither on the disk nor in memory; such kernels are served without being kept");
     cache->said_no_memory = true;
 }
 
 bool cache_put_tuning(Cache *cache, const Tuning *tuning, Error *error) {
     Key request = request_key(tuning->request), key = tuning_key(&request, tuning);
-    bool on_disk = cache->stores[DISK] && store_put_tuning(cache->stores[DISK], &key, tuning, error);
+    Bytes item = {0};
+    tuning_encode(tuning, &item);
+    bool on_disk = cache->stores[DISK] && store_put_tuning(cache->stores[DISK], &key, &item, error);
     // An older one in memory would hide the one on disk, so it is replaced too.
-    Store *memory = on_disk ? cache->stores[MEMORY] : after_disk_failed(cache, error);
-    return (memory && store_put_tuning(memory, &key, tuning, error)) || on_disk;
+    Store *memory = !on_disk            ? after_disk_failed(cache, error)
+                    : cache->has_strays ? cache->stores[MEMORY]
+                                        : NULL;
+    bool in_memory = memory && store_put_tuning(memory, &key, &item, &(Error){0});
+    bytes_free(&item);
+    if (!on_disk)
+        return fail(error, ERROR_IO, NULL, "the plan %s: %s",
+                    in_memory ? "holds only until this daemon stops" : "is not recorded", error->message);
+    recover(cache);
+    cache_sync(cache);
+    return true;
 }
 
 bool cache_import(Cache *cache, const Bundle *bundle, Error *error) {
@@ -260,8 +306,12 @@ bool cache_import(Cache *cache, const Bundle *bundle, Error *error) {
     if (!cache->stores[DISK])
         return fail(error, ERROR_IO, NULL, "there is no cache on disk to import into: %s",
                     cache_stats(cache).trouble.message);
-    return store_import(cache->stores[DISK], bundle, error) ||
-           fail(error, error->code, NULL, "nothing was imported: %s", error->message);
+    if (cache->has_strays)
+        recover(cache); // first, or older plans in memory would replace the bundle's
+    bool imported = store_import(cache->stores[DISK], bundle, error);
+    cache_sync(cache);
+    malloc_trim(0); // the transaction held every page that it wrote
+    return imported || fail(error, error->code, NULL, "nothing was imported: %s", error->message);
 }
 
 Verdict cache_verify(Cache *cache) {
@@ -270,14 +320,14 @@ Verdict cache_verify(Cache *cache) {
                        .damaged = cache->base.count ? bundle_check(&cache->base) : 0};
     for (int i = 0; i < STORE_COUNT; i++)
         if (cache->stores[i])
-            store_verify(cache->stores[i], &verdict);
+            sweep_verify(cache->stores[i], &verdict);
     return verdict;
 }
 
-size_t cache_prune(Cache *cache, const Pruning *pruning) {
-    size_t removed = 0;
+bool cache_prune(Cache *cache, const Pruning *pruning, size_t *removed, Error *error) {
+    *removed = 0;
     for (int i = 0; i < STORE_COUNT; i++)
-        if (cache->stores[i])
-            removed += store_prune(cache->stores[i], pruning);
-    return removed;
+        if (cache->stores[i] && !sweep_prune(cache->stores[i], pruning, removed, error))
+            return false;
+    return true;
 }

@@ -1,7 +1,7 @@
 // A node's cache: up to three layers that read as one.
 //
-//   memory   takes what the disk cannot: when it is full, read-only, another daemon's or of a newer format
-//   disk     the LMDB store
+//   memory   takes what the disk cannot: when it is full, read-only or of a newer format, until it can
+//   disk     the LMDB store, which other daemons may share
 //   base     a bundle, read-only
 //
 // Trouble with a layer never fails a request. The cache says why once, and goes on with the others.
@@ -9,20 +9,21 @@
 #ifndef WEFT_CACHE_CACHE_H
 #define WEFT_CACHE_CACHE_H
 
-#include "cache/store.h"
+#include "cache/sweep.h"
 
 typedef struct Cache Cache;
 
 typedef struct {
     const char *folder; // NULL for memory alone
     const char *base;   // a bundle's path, or NULL
-    size_t limit;
+    size_t limit;       // 0 for the default
     Notice *notice;
 } CacheOptions;
 
 typedef struct {
     StoreStats stores;
-    size_t base_entries;
+    size_t base_entries, limit;
+    bool writable;      // whether the last write reached the disk
     const char *folder; // the one in use, or ""
     Error trouble;      // the latest reason for not using the folder that was asked for; else ERROR_NONE
 } CacheStats;
@@ -51,6 +52,12 @@ bool cache_next(Cache *cache, Cursor *cursor);
 // Notes that an entry was served, in memory. True when cache_flush() is due.
 bool cache_touch(Cache *cache, const Key *key);
 
+// Catches up with a file that was replaced or removed, at the cost of a system call. True if it was.
+bool cache_refresh(Cache *cache);
+
+// Whether cache_flush() has more to do than note uses: entries wait in memory, or a read has met damage.
+bool cache_is_behind(Cache *cache);
+
 CacheStats cache_stats(Cache *cache);
 void cache_sync(Cache *cache);
 
@@ -60,9 +67,9 @@ int cache_scratch_file(Cache *cache, Error *error);
 // These write. cache_flush() returns whether it had anything to.
 bool cache_flush(Cache *cache);
 void cache_put(Cache *cache, const Entry *entry, Origin origin);
-bool cache_put_tuning(Cache *cache, const Tuning *tuning, Error *error);
-bool cache_import(Cache *cache, const Bundle *bundle, Error *error); // checks it, and takes all or none
+bool cache_put_tuning(Cache *cache, const Tuning *tuning, Error *error); // false unless it will last
+bool cache_import(Cache *cache, const Bundle *bundle, Error *error);     // checks it, and takes all or none
 Verdict cache_verify(Cache *cache);
-size_t cache_prune(Cache *cache, const Pruning *pruning);
+bool cache_prune(Cache *cache, const Pruning *pruning, size_t *removed, Error *error);
 
 #endif

@@ -1,67 +1,61 @@
-// Sealed items in an LMDB file, which may be damaged in any way. This is the only code that calls LMDB.
+// An LMDB file that any number of processes share, any of which may be killed or paused at any moment.
 //
-// Any thread may read. One thread at a time may write or call the functions at the end. A commit goes to the
-// operating system but waits for no disk, so it survives the process; db_sync() makes it survive the machine.
+// Readers share nothing but the file (see txn_read()). Writers take turns under the folder's lock, and each
+// turn opens the file anew. So a turn writes to whatever is at the path by then, and no state in LMDB's lock
+// file outlives a turn: not a dead process's mutex, and not a process id, which two containers may share.
+//
+// The file is set aside only during a turn, when no one else is changing it, and only if LMDB then finds it
+// broken or crashes on it.
 #ifndef WEFT_CACHE_DB_H
 #define WEFT_CACHE_DB_H
 
-#include "cache/item.h"
 #include "cache/notice.h"
+#include "cache/txn.h"
 #include "protocol/base/error.h"
 
 typedef struct Db Db;
 
-typedef enum {
-    DB_WRITABLE,
-    DB_READ_ONLY,
-    DB_IN_MEMORY, // its files are unlinked as soon as they are open
-} DbMode;
-
-// The caller has `folder` to itself. An unusable or marked file is set aside there, and a fresh one begun.
-// The file does not grow past `limit`.
-Db *db_open(const char *folder, DbMode mode, size_t limit, Notice *notice, Error *error);
-void db_close(Db *db);
-
-// After its first failure a transaction's calls do nothing, and db_end() reports it.
 typedef struct {
-    Db *db;
-    struct MDB_txn *inner;
-    const char *outer_marker;
-    bool writes;
-    int status;
-} Txn;
+    const char *folder;    // NULL for a file in memory
+    size_t limit;          // of the file's size
+    bool limit_is_default; // then a larger one that another daemon was given for this folder holds
+    Notice *notice;
+} DbOptions;
 
-Txn db_begin(Db *db, bool writes);
+// It touches nothing yet. NULL if there can be no file in memory.
+Db *db_new(const DbOptions *options);
+void db_free(Db *db);
 
-// Commits. The result is 0, DB_FULL, or another code for db_describe().
-int db_end(Txn *txn);
-enum { DB_FULL = -1 };
-const char *db_describe(int status);
+// ---- From any thread ----
 
-typedef enum { ITEM_ABSENT, ITEM_DAMAGED, ITEM_WHOLE } ItemState;
+// Runs `read` until it has had a sound snapshot. False if there is no file, or it cannot be read.
+bool db_read(Db *db, TxnRead *read, void *context);
 
-// `item` is empty beforehand, and stays so unless the result is ITEM_WHOLE.
-ItemState db_get(Txn *txn, Table table, const Key *key, Bytes *item);
-void db_put(Txn *txn, Table table, const Key *key, const Bytes *item);
-void db_delete(Txn *txn, Table table, const Key *key);
+// Makes reads see the file that is at the path now. True if that is another than before.
+bool db_refresh(Db *db);
 
-// Moves `key` to the first that is not below it. False if there is none.
-bool db_seek(Txn *txn, Table table, Key *key);
-
-// Visits every item in order. A damaged one is empty.
-void db_scan(Txn *txn, Table table, void (*visit)(void *context, const Key *key, const Bytes *item),
-             void *context);
-
-size_t db_count(Txn *txn, Table table);
-size_t db_used_bytes(Txn *txn); // in pages that hold items
+bool db_is_suspect(const Db *db); // a read has met damage, which the next turn will look into
+size_t db_limit(const Db *db);
 size_t db_file_bytes(const Db *db);
 uint64_t db_damage_count(const Db *db); // damaged items met, and files set aside
-void db_sync(Db *db);                   // from any thread
+uint64_t db_aside_count(const Db *db);
 
-// If a transaction has found the file's structure broken, sets it aside and returns true.
-bool db_repair(Db *db);
+// What was committed survives the process. This makes it survive the machine.
+void db_sync(Db *db);
 
-// Rewrites the file without its free pages.
-void db_compact(Db *db);
+// ---- From one thread at a time ----
+
+// Begins a turn, in which the file may grow to `overdraft` bytes past its limit.
+bool db_lock(Db *db, int patience_ms, size_t overdraft, Error *error);
+
+// False if what the turn wrote is gone, because the file was removed, replaced or set aside meanwhile.
+bool db_unlock(Db *db);
+
+// During a turn. db_end() commits, and returns the status.
+Txn db_begin(Db *db);
+int db_end(Db *db, Txn *txn);
+
+// Rewrites the file without its free pages. It is the last thing in its turn.
+bool db_compact(Db *db, Error *error);
 
 #endif

@@ -1,6 +1,3 @@
-// An entry is four items, written and removed in one transaction: its record, its code, its use, and a link
-// from the code to the record. Code goes when its last link does.
-//
 // There is no list in order of use for hits to keep up. When room is first needed, one scan finds the oldest
 // thousand entries; each later eviction takes the next of them that has not been used since.
 #include "cache/store.h"
@@ -15,15 +12,18 @@
 enum {
     VICTIMS = 1024,
     TOUCHES_A_TRANSACTION = 16, // few, since each may copy a page, and a small cache has few to spare
-    USE_SIZE = 17,
+    REMOVALS_A_TURN = 512,      // so that other daemons get theirs
     PAGE = 4096,
     ENTRY_OVERHEAD = 512, // its use, its link and the keys
+    MOST_TURNS = 3,
 };
+
+// How long to wait for the folder's lock.
+enum { BRIEFLY_MS = 100, FOR_A_CLIENT_MS = 10000, FOR_AN_OPERATOR_MS = 60000 };
 
 struct Store {
     Db *db;
-    DbMode mode;
-    size_t limit;
+    bool was_kept_waiting; // then no other client waits for the same paused daemon
     atomic_uint_fast64_t evictions;
     size_t victim_count, next_victim;
     Touch victims[2 * VICTIMS];
@@ -32,138 +32,135 @@ struct Store {
 
 // The rest of the file is for the pages that transactions copy, and for gaps between free ones.
 static size_t budget(const Store *store) {
-    return store->limit / 5 * 4;
+    return db_limit(store->db) / 5 * 4;
+}
+
+Db *store_db(Store *store) {
+    return store->db;
+}
+
+typedef struct {
+    Table table;
+    const Key *key;
+    Bytes *item;
+    Key next;
+    bool found;
+} Fetch;
+
+static void read_item(Txn *txn, void *context) {
+    Fetch *fetch = context;
+    bytes_free(fetch->item);
+    fetch->found = txn_get(txn, fetch->table, fetch->key, fetch->item) == ITEM_WHOLE;
 }
 
 bool store_get(Store *store, Table table, const Key *key, Bytes *item) {
-    Txn txn = db_begin(store->db, false);
-    bool found = db_get(&txn, table, key, item) == ITEM_WHOLE;
-    db_end(&txn);
-    return found;
+    Fetch fetch = {table, key, .item = item};
+    if (db_read(store->db, read_item, &fetch) && fetch.found)
+        return true;
+    bytes_free(item);
+    return false;
+}
+
+static void read_next_key(Txn *txn, void *context) {
+    Fetch *fetch = context;
+    fetch->next = *fetch->key;
+    fetch->found = txn_seek(txn, fetch->table, &fetch->next);
 }
 
 bool store_seek(Store *store, Table table, Key *key) {
-    Txn txn = db_begin(store->db, false);
-    bool found = db_seek(&txn, table, key);
-    db_end(&txn);
-    return found;
-}
-
-static Use decode_use(const Bytes *item) {
-    if (item->size < USE_SIZE)
-        return (Use){0};
-    return (Use){.origin = (Origin)bytes_read_number(item->data, 1),
-                 .time = bytes_read_number(item->data + 1, 8),
-                 .code_size = bytes_read_number(item->data + 9, 8)};
-}
-
-static bool get_use(Txn *txn, const Key *key, Use *use) {
-    Bytes item = {0};
-    bool found = db_get(txn, TABLE_USE, key, &item) == ITEM_WHOLE;
-    *use = decode_use(&item);
-    bytes_free(&item);
-    return found;
-}
-
-static void put_use(Txn *txn, const Key *key, Use use) {
-    Bytes item = {0};
-    bytes_append_number(&item, use.origin, 1);
-    bytes_append_number(&item, use.time, 8);
-    bytes_append_number(&item, use.code_size, 8);
-    db_put(txn, TABLE_USE, key, &item);
-    bytes_free(&item);
+    Fetch fetch = {table, .key = key};
+    if (!db_read(store->db, read_next_key, &fetch) || !fetch.found)
+        return false;
+    *key = fetch.next;
+    return true;
 }
 
 bool store_use(Store *store, const Key *key, Use *use) {
-    Txn txn = db_begin(store->db, false);
-    bool found = get_use(&txn, key, use);
-    db_end(&txn);
+    Bytes item = {0};
+    bool found = store_get(store, TABLE_USE, key, &item);
+    *use = use_decode(&item);
+    bytes_free(&item);
     return found;
 }
 
+static void read_stats(Txn *txn, void *stats) {
+    *(StoreStats *)stats = (StoreStats){txn_count(txn, TABLE_RECORD), txn_count(txn, TABLE_TUNING),
+                                        .bytes = txn_used_bytes(txn)};
+}
+
 void store_add_stats(Store *store, StoreStats *stats) {
-    Txn txn = db_begin(store->db, false);
-    stats->entries += db_count(&txn, TABLE_RECORD);
-    stats->tunings += db_count(&txn, TABLE_TUNING);
-    stats->bytes += db_used_bytes(&txn);
-    db_end(&txn);
+    StoreStats own;
+    if (db_read(store->db, read_stats, &own)) {
+        stats->entries += own.entries;
+        stats->tunings += own.tunings;
+        stats->bytes += own.bytes;
+    }
     stats->evictions += store->evictions;
     stats->damaged += db_damage_count(store->db);
 }
 
-void store_sync(Store *store) {
-    db_sync(store->db);
-}
-
 bool store_touch(Store *store, const Key *key) {
-    return store->mode != DB_READ_ONLY && touches_add(&store->touches, key) >= MOST_TOUCHES / 2;
+    return touches_add(&store->touches, key) >= MOST_TOUCHES / 2;
 }
 
-bool store_flush(Store *store) {
+// A piece of writing, and the lock that it needs.
+typedef struct {
+    bool (*write)(Store *store, void *what, Error *error);
+    void *what;
+    int patience_ms;
+    size_t overdraft;
+} Turn;
+
+// If the file goes during the turn, the writing is done again in the one that has taken its place.
+static bool take_turn(Store *store, Turn turn, Error *error) {
+    if (store->was_kept_waiting && turn.patience_ms <= FOR_A_CLIENT_MS)
+        turn.patience_ms = 0;
+    for (int turns = 0; turns < MOST_TURNS; turns++) {
+        if (!db_lock(store->db, turn.patience_ms, turn.overdraft, error)) {
+            store->was_kept_waiting |= error->code == ERROR_BUSY && turn.patience_ms >= FOR_A_CLIENT_MS;
+            return false;
+        }
+        store->was_kept_waiting = false;
+        bool written = turn.write(store, turn.what, error);
+        if (db_unlock(store->db))
+            return written;
+    }
+    return fail(error, ERROR_IO, NULL, "the cache's file is replaced as fast as it is written");
+}
+
+static bool check(int status, Error *error) {
+    bool is_room = status == ENOSPC || status == EDQUOT || status == EFBIG || status == EIO; // a short write
+    return !status || fail(error, ERROR_IO, NULL, "cannot write to the cache%s: %s",
+                           is_room ? ", whose disk may be full" : "", lmdb_describe(status));
+}
+
+// Another daemon may have noted a later use.
+static bool write_touches(Store *store, void *what, Error *error) {
+    (void)what, (void)error;
     size_t count;
     Touch *touches = touches_take(&store->touches, &count);
     if (count) // neighbours share pages
         qsort(touches, count, sizeof *touches, key_compare);
     for (size_t first = 0; first < count; first += TOUCHES_A_TRANSACTION) {
-        Txn txn = db_begin(store->db, true);
+        Txn txn = db_begin(store->db);
         for (size_t i = first; i < count && i < first + TOUCHES_A_TRANSACTION; i++) {
             Use use;
-            if (get_use(&txn, &touches[i].key, &use)) {
+            if (entries_get_use(&txn, &touches[i].key, &use) && use.time < touches[i].time) {
                 use.time = touches[i].time;
-                put_use(&txn, &touches[i].key, use);
+                entries_put_use(&txn, &touches[i].key, use);
             }
         }
-        db_end(&txn);
+        db_end(store->db, &txn);
     }
     free(touches);
-    return count > 0;
+    return true;
 }
 
-static Key link_key(const Key *code, const Key *record) {
-    Key key = *record;
-    memcpy(key.bytes, code->bytes, KEY_HALF);
-    return key;
-}
-
-static bool is_linked(Txn *txn, const Key *code) {
-    Key link = key_extend(code, NULL, 0);
-    return db_seek(txn, TABLE_LINK, &link) && key_same_half(&link, code);
-}
-
-static ItemState item_state(Txn *txn, Table table, const Key *key) {
-    Bytes item = {0};
-    ItemState state = db_get(txn, table, key, &item);
-    bytes_free(&item);
-    return state;
-}
-
-// Leaves `code` empty.
-static bool get_record(Txn *txn, const Key *key, Entry *entry) {
-    *entry = (Entry){.key = *key};
-    return db_get(txn, TABLE_RECORD, key, &entry->encoded) == ITEM_WHOLE && entry_decode(entry);
-}
-
-static void remove_entry(Txn *txn, const Key *key) {
-    Entry entry;
-    if (get_record(txn, key, &entry)) {
-        Key link = link_key(&entry.code_key, key);
-        db_delete(txn, TABLE_LINK, &link);
-        if (!is_linked(txn, &entry.code_key))
-            db_delete(txn, TABLE_CODE, &entry.code_key);
-    }
-    entry_free(&entry);
-    db_delete(txn, TABLE_RECORD, key);
-    db_delete(txn, TABLE_USE, key);
-}
-
-static void write_entry(Store *store, Txn *txn, const Entry *entry, Origin origin) {
-    remove_entry(txn, &entry->key);
-    Key link = link_key(&entry->code_key, &entry->key), key = entry->key;
-    db_put(txn, TABLE_LINK, &link, &(Bytes){.data = (char *)key.bytes, .size = KEY_SIZE});
-    if (item_state(txn, TABLE_CODE, &entry->code_key) != ITEM_WHOLE)
-        db_put(txn, TABLE_CODE, &entry->code_key, &entry->code);
-    db_put(txn, TABLE_RECORD, &key, &entry->encoded);
-    put_use(txn, &key, (Use){origin, touches_now(&store->touches), entry->code.size});
+// It never brings back a folder that has been removed.
+bool store_flush(Store *store) {
+    Error error;
+    return (touches_any(&store->touches) || db_is_suspect(store->db)) && db_file_bytes(store->db) &&
+           take_turn(store, (Turn){write_touches, .patience_ms = BRIEFLY_MS}, &error);
 }
 
 static int compare_times(const void *a, const void *b) {
@@ -179,100 +176,97 @@ static void keep_oldest(Store *store) {
 
 static void consider_victim(void *context, const Key *key, const Bytes *item) {
     Store *store = context;
-    store->victims[store->victim_count++] = (Touch){*key, decode_use(item).time};
+    store->victims[store->victim_count++] = (Touch){*key, use_decode(item).time};
     if (store->victim_count == 2 * VICTIMS)
         keep_oldest(store);
 }
 
-// False if it could remove nothing.
-static bool evict_one(Store *store) {
-    for (bool scanned = false;;) {
+// The least recently used entry, or NULL if there is none.
+static const Key *next_victim(Store *store, Txn *txn) {
+    for (bool scanned = false; !txn->status;) {
         if (store->next_victim == store->victim_count) {
             if (scanned)
-                return false;
+                break;
             store->next_victim = store->victim_count = 0;
-            Txn txn = db_begin(store->db, false);
-            db_scan(&txn, TABLE_USE, consider_victim, store);
-            db_end(&txn);
+            txn_scan(txn, TABLE_USE, consider_victim, store);
             keep_oldest(store);
             scanned = true;
             continue;
         }
         const Touch *victim = &store->victims[store->next_victim++];
-        Txn txn = db_begin(store->db, true);
         Use use;
-        bool due = item_state(&txn, TABLE_USE, &victim->key) != ITEM_ABSENT &&
-                   (!get_use(&txn, &victim->key, &use) || use.time == victim->time);
-        if (due)
-            remove_entry(&txn, &victim->key);
-        if (db_end(&txn) != 0)
-            return false;
-        if (due)
-            return true;
+        if (entries_item_state(txn, TABLE_USE, &victim->key) != ITEM_ABSENT &&
+            (!entries_get_use(txn, &victim->key, &use) || use.time == victim->time))
+            return &victim->key;
     }
-}
-
-static size_t used_bytes(Store *store) {
-    Txn txn = db_begin(store->db, false);
-    size_t bytes = db_used_bytes(&txn);
-    db_end(&txn);
-    return bytes;
-}
-
-static size_t evict_down_to(Store *store, size_t bytes) {
-    size_t count = 0;
-    while (used_bytes(store) > bytes && evict_one(store))
-        count++;
-    return count;
-}
-
-static bool refuse_write(const Store *store, size_t size, Error *error) {
-    if (store->mode == DB_READ_ONLY)
-        return !fail(error, ERROR_IO, NULL, "the cache is read-only");
-    if (size > budget(store))
-        return !fail(error, ERROR_IO, NULL,
-                     "about %zu bytes do not fit a cache of %zu bytes, which keeps a fifth free; raise "
-                     "--cache-size",
-                     size, store->limit);
-    return false;
-}
-
-// Runs `write` in a transaction, after making room for `size` bytes. Where the free pages are too scattered
-// for it, it is run again with ever more room.
-static bool write_with_room(Store *store, size_t size, void (*write)(Store *, Txn *, const void *),
-                            const void *what, Error *error) {
-    if (refuse_write(store, size, error))
-        return false;
-    db_repair(store->db);
-    store_flush(store);
-    store->evictions += evict_down_to(store, budget(store) - size);
-    for (size_t more = size / 4 + PAGE;; more *= 2) {
-        Txn txn = db_begin(store->db, true);
-        write(store, &txn, what);
-        int status = db_end(&txn);
-        if (status && db_repair(store->db)) {
-            txn = db_begin(store->db, true);
-            write(store, &txn, what);
-            status = db_end(&txn);
-        }
-        if (!status)
-            return true;
-        size_t used = used_bytes(store);
-        size_t evicted = status == DB_FULL ? evict_down_to(store, used > more ? used - more : 0) : 0;
-        store->evictions += evicted;
-        if (!evicted)
-            return fail(error, ERROR_IO, NULL, "%s", db_describe(status));
-    }
+    return NULL;
 }
 
 typedef struct {
+    size_t down_to, most; // bytes, and entries
+    size_t count, used;   // afterwards
+} Eviction;
+
+// Each in a transaction of its own, so that the next can use the pages that it frees.
+static bool evict(Store *store, void *what, Error *error) {
+    Eviction *eviction = what;
+    write_touches(store, NULL, error);
+    for (eviction->count = 0; eviction->count < eviction->most; eviction->count++) {
+        Txn txn = db_begin(store->db);
+        eviction->used = txn_used_bytes(&txn);
+        const Key *victim = eviction->used > eviction->down_to ? next_victim(store, &txn) : NULL;
+        if (victim)
+            entries_remove(&txn, victim);
+        if (!check(db_end(store->db, &txn), error))
+            return false;
+        if (!victim)
+            break;
+    }
+    return true;
+}
+
+bool store_shrink(Store *store, size_t bytes, size_t *removed, Error *error) {
+    Eviction eviction = {bytes, REMOVALS_A_TURN, .count = REMOVALS_A_TURN};
+    for (; eviction.count == REMOVALS_A_TURN; *removed += eviction.count)
+        if (!take_turn(store, (Turn){evict, &eviction, FOR_AN_OPERATOR_MS, 0}, error))
+            return false;
+    return true;
+}
+
+static bool too_large(const Store *store, const char *about, size_t size, Error *error) {
+    return fail(error, ERROR_IO, NULL,
+                "%s%zu bytes do not fit a cache of %zu bytes, which keeps a fifth free; raise --cache-size",
+                about, size, db_limit(store->db));
+}
+
+// An entry, or else a tuning.
+typedef struct {
     const Entry *entry;
     Origin origin;
+    const Key *key;
+    const Bytes *tuning;
+    size_t size;
 } Arrival;
 
-static void write_arrival(Store *store, Txn *txn, const void *what) {
+// Where the free pages are too scattered for it, it is tried again with ever more room.
+static bool write_arrival(Store *store, void *what, Error *error) {
     const Arrival *arrival = what;
-    write_entry(store, txn, arrival->entry, arrival->origin);
+    if (arrival->size > budget(store))
+        return too_large(store, "about ", arrival->size, error);
+    Eviction eviction = {budget(store) - arrival->size, .most = SIZE_MAX};
+    for (size_t more = arrival->size / 4 + PAGE, tries = 0;; more *= 2, tries++) {
+        evict(store, &eviction, error); // if it cannot, the write says why
+        store->evictions += eviction.count;
+        Txn txn = db_begin(store->db);
+        if (arrival->entry)
+            entries_put(&txn, arrival->entry, arrival->origin, touches_now(&store->touches));
+        else
+            txn_put(&txn, TABLE_TUNING, arrival->key, arrival->tuning);
+        int status = db_end(store->db, &txn);
+        if (status != LMDB_FULL || (tries && !eviction.count))
+            return check(status, error);
+        eviction.down_to = eviction.used > more ? eviction.used - more : 0;
+    }
 }
 
 // About what an item takes in the file: whole pages if it is large, and else a share of a half-full one.
@@ -281,173 +275,154 @@ static size_t footprint(size_t size) {
 }
 
 bool store_put(Store *store, const Entry *entry, Origin origin, Error *error) {
-    size_t size = footprint(entry->encoded.size) + footprint(entry->code.size) + ENTRY_OVERHEAD;
-    return write_with_room(store, size, write_arrival, &(Arrival){entry, origin}, error);
+    Arrival arrival = {entry, origin,
+                       .size = footprint(entry->encoded.size) + footprint(entry->code.size) + ENTRY_OVERHEAD};
+    return take_turn(store, (Turn){write_arrival, &arrival, FOR_A_CLIENT_MS, 0}, error);
 }
 
-typedef struct {
-    const Key *key;
-    Bytes item;
-} KeyedItem;
-
-static void write_tuning(Store *store, Txn *txn, const void *what) {
-    (void)store;
-    const KeyedItem *tuning = what;
-    db_put(txn, TABLE_TUNING, tuning->key, &tuning->item);
+bool store_put_tuning(Store *store, const Key *key, const Bytes *tuning, Error *error) {
+    Arrival arrival = {.key = key, .tuning = tuning, .size = footprint(tuning->size)};
+    return take_turn(store, (Turn){write_arrival, &arrival, FOR_A_CLIENT_MS, 0}, error);
 }
 
-bool store_put_tuning(Store *store, const Key *key, const Tuning *tuning, Error *error) {
-    KeyedItem keyed = {.key = key};
-    tuning_encode(tuning, &keyed.item);
-    bool stored = write_with_room(store, footprint(keyed.item.size), write_tuning, &keyed, error);
-    bytes_free(&keyed.item);
-    return stored;
-}
-
-static void write_bundle(Store *store, Txn *txn, const void *what) {
-    const Bundle *bundle = what;
+static void put_bundle(Store *store, Txn *txn, const Bundle *bundle) {
     for (size_t i = 0; i < bundle->count && !txn->status; i++) {
         const BundleItem *item = &bundle->items[i];
         Entry entry = {0};
         bool whole = true;
         if (item->table == TABLE_RECORD && (whole = bundle_get_entry(bundle, &item->key, &entry)))
-            write_entry(store, txn, &entry, ORIGIN_IMPORTED);
+            entries_put(txn, &entry, ORIGIN_IMPORTED, touches_now(&store->touches));
         if (item->table == TABLE_TUNING &&
             (whole = bundle_get(bundle, TABLE_TUNING, &item->key, &entry.encoded)))
-            db_put(txn, TABLE_TUNING, &item->key, &entry.encoded);
+            txn_put(txn, TABLE_TUNING, &item->key, &entry.encoded);
         entry_free(&entry);
         if (!whole)
             txn->status = EIO;
     }
 }
 
-bool store_import(Store *store, const Bundle *bundle, Error *error) {
-    size_t size = 0;
-    for (size_t i = 0; i < bundle->count; i++)
-        size +=
-            footprint(bundle->items[i].size) + (bundle->items[i].table == TABLE_RECORD ? ENTRY_OVERHEAD : 0);
-    return write_with_room(store, size, write_bundle, bundle, error);
-}
-
-// Calls `visit` on each key of a table, in a transaction of its own. Returns how often it returned true.
-static size_t sweep(Store *store, Table table, bool (*visit)(Txn *, const Key *, const void *),
-                    const void *context) {
-    size_t count = 0;
-    Key key = {{0}};
-    for (bool more = true; more;) {
-        Txn txn = db_begin(store->db, store->mode != DB_READ_ONLY);
-        more = db_seek(&txn, table, &key);
-        count += more && visit(&txn, &key, context);
-        db_end(&txn);
-        more = more && key_advance(&key);
+// A transaction cannot use the pages that it frees, so the file outgrows its limit until it is rewritten.
+static bool write_import(Store *store, void *what, Error *error) {
+    const Bundle *bundle = what;
+    write_touches(store, NULL, error);
+    Txn txn = db_begin(store->db);
+    put_bundle(store, &txn, bundle);
+    size_t evicted = 0, used;
+    while ((used = txn_used_bytes(&txn)) > budget(store)) {
+        const Key *victim = next_victim(store, &txn);
+        if (!victim || bundle_find(bundle, TABLE_RECORD, victim)) {
+            txn.status = txn.status ? txn.status : LMDB_FULL;
+            break;
+        }
+        entries_remove(&txn, victim);
+        evicted++;
     }
-    return count;
-}
-
-static bool drop_if_damaged(Txn *txn, const Key *key, const void *context) {
-    (void)context;
-    Entry entry;
-    bool whole = get_record(txn, key, &entry) &&
-                 db_get(txn, TABLE_CODE, &entry.code_key, &entry.code) == ITEM_WHOLE &&
-                 entry_is_consistent(&entry) && item_state(txn, TABLE_USE, key) == ITEM_WHOLE;
-    Key link = link_key(&entry.code_key, key);
-    whole = whole && item_state(txn, TABLE_LINK, &link) == ITEM_WHOLE;
-    entry_free(&entry);
-    if (!whole)
-        remove_entry(txn, key);
-    return !whole;
-}
-
-// What a damaged record leaves behind, since it cannot say which items were its own.
-static bool drop_if_stray(Txn *txn, const Key *key, const void *context) {
-    Table table = *(const Table *)context;
-    Bytes item = {0};
-    bool wanted = table == TABLE_CODE ? is_linked(txn, key) : db_get(txn, table, key, &item) == ITEM_WHOLE;
-    if (wanted && table == TABLE_USE)
-        wanted = item_state(txn, TABLE_RECORD, key) == ITEM_WHOLE;
-    if (wanted && table == TABLE_LINK)
-        wanted = item.size == KEY_SIZE && item_state(txn, TABLE_RECORD, (const Key *)item.data) == ITEM_WHOLE;
-    bytes_free(&item);
-    if (!wanted)
-        db_delete(txn, table, key);
-    return !wanted;
-}
-
-void store_verify(Store *store, Verdict *verdict) {
-    StoreStats before = {0};
-    store_add_stats(store, &before);
-    size_t damaged = sweep(store, TABLE_RECORD, drop_if_damaged, NULL);
-    damaged += sweep(store, TABLE_TUNING, drop_if_stray, &(Table){TABLE_TUNING});
-    sweep(store, TABLE_USE, drop_if_stray, &(Table){TABLE_USE});
-    sweep(store, TABLE_LINK, drop_if_stray, &(Table){TABLE_LINK});
-    sweep(store, TABLE_CODE, drop_if_stray, &(Table){TABLE_CODE});
-    size_t checked = before.entries + before.tunings;
-    verdict->checked += checked;
-    verdict->damaged += db_repair(store->db) ? (checked ? checked : 1) : damaged;
-}
-
-typedef struct {
-    const char *unless_generator;
-    uint64_t used_since;
-} Keeping;
-
-static bool drop_if_unwanted(Txn *txn, const Key *key, const void *context) {
-    const Keeping *keeping = context;
-    Entry entry;
-    Use use;
-    bool wanted = get_record(txn, key, &entry) && get_use(txn, key, &use) && use.time >= keeping->used_since;
-    if (wanted && keeping->unless_generator && use.origin != ORIGIN_IMPORTED)
-        wanted = strcmp(entry.record.generator, keeping->unless_generator) == 0;
-    entry_free(&entry);
-    if (!wanted)
-        remove_entry(txn, key);
-    return !wanted;
-}
-
-static bool drop_tuning(Txn *txn, const Key *key, const void *context) {
-    (void)context;
-    db_delete(txn, TABLE_TUNING, key);
+    int status = db_end(store->db, &txn);
+    if (status) {
+        store->next_victim = store->victim_count; // those that were passed over are still there
+        return used > budget(store) ? too_large(store, "", used, error) : check(status, error);
+    }
+    store->evictions += evicted;
+    if (db_file_bytes(store->db) > db_limit(store->db))
+        db_compact(store->db, error); // if it cannot, the next start tries again
     return true;
 }
 
-size_t store_prune(Store *store, const Pruning *pruning) {
-    if (store->mode == DB_READ_ONLY)
-        return 0;
-    store_flush(store);
-    Verdict verdict = {0};
-    store_verify(store, &verdict);
-    Keeping keeping = {.unless_generator = pruning->unless_generator};
-    uint64_t now = touches_now(&store->touches);
-    if (pruning->older_than >= 0 && (uint64_t)pruning->older_than < now / 1000000)
-        keeping.used_since = now - (uint64_t)pruning->older_than * 1000000;
-    size_t removed = verdict.damaged + sweep(store, TABLE_RECORD, drop_if_unwanted, &keeping);
-    if (pruning->tunings)
-        removed += sweep(store, TABLE_TUNING, drop_tuning, NULL);
-    if (pruning->max_bytes >= 0)
-        removed += evict_down_to(store, (size_t)pruning->max_bytes);
-    db_compact(store->db);
-    return removed;
+bool store_import(Store *store, const Bundle *bundle, Error *error) {
+    size_t size = 0;
+    for (size_t i = 0; i < bundle->count; i++)
+        size += footprint(bundle->items[i].size) + ENTRY_OVERHEAD;
+    // Each item may also cause a page in each table to be copied, but no page is copied twice.
+    size_t copied = bundle->count * TABLE_COUNT * PAGE, file_bytes = db_file_bytes(store->db);
+    size_t overdraft = 2 * size + (copied < file_bytes ? copied : file_bytes);
+    return take_turn(store, (Turn){write_import, (void *)bundle, FOR_AN_OPERATOR_MS, overdraft}, error);
 }
 
-Store *store_open(const char *folder, DbMode mode, size_t limit, Notice *notice, Error *error) {
-    Db *db = db_open(folder, mode, limit, notice, error);
+typedef struct {
+    Table table;
+    StoreFilter *is_unwanted;
+    const void *context;
+    bool unwanted;
+    size_t count;
+    Key keys[REMOVALS_A_TURN]; // those that were found, and then the one that is being judged
+} Sweep;
+
+static void judge_next(Txn *txn, void *context) {
+    Sweep *sweep = context;
+    sweep->unwanted = sweep->is_unwanted(txn, sweep->table, &sweep->keys[sweep->count], sweep->context);
+}
+
+static bool write_removals(Store *store, void *what, Error *error) {
+    const Sweep *sweep = what;
+    for (const Key *key = sweep->keys; key < sweep->keys + sweep->count; key++) {
+        Txn txn = db_begin(store->db);
+        bool unwanted = sweep->is_unwanted(&txn, sweep->table, key, sweep->context);
+        if (unwanted && sweep->table == TABLE_RECORD)
+            entries_remove(&txn, key);
+        else if (unwanted)
+            txn_delete(&txn, sweep->table, key);
+        if (!check(db_end(store->db, &txn), error))
+            return false;
+    }
+    return true;
+}
+
+bool store_sweep(Store *store, Table table, StoreFilter *is_unwanted, const void *context, size_t *found,
+                 Error *error) {
+    Sweep sweep = {table, is_unwanted, .context = context};
+    Key key = {{0}};
+    bool ok = true;
+    for (bool more = true; more;) {
+        more = store_seek(store, table, &key);
+        sweep.keys[sweep.count] = key;
+        sweep.count += more && db_read(store->db, judge_next, &sweep) && sweep.unwanted;
+        more = more && key_advance(&key);
+        if (sweep.count == REMOVALS_A_TURN || (sweep.count && !more)) {
+            ok = ok && take_turn(store, (Turn){write_removals, &sweep, FOR_AN_OPERATOR_MS, 0}, error);
+            *found += sweep.count;
+            sweep.count = 0;
+        }
+    }
+    return ok;
+}
+
+static bool write_compact(Store *store, void *what, Error *error) {
+    (void)what;
+    return db_compact(store->db, error);
+}
+
+bool store_compact(Store *store, Error *error) {
+    return take_turn(store, (Turn){write_compact, .patience_ms = FOR_AN_OPERATOR_MS}, error);
+}
+
+static bool fit_limit(Store *store, void *what, Error *error) {
+    (void)what;
+    if (db_file_bytes(store->db) > db_limit(store->db)) { // the limit has been lowered
+        Eviction eviction = {budget(store), .most = SIZE_MAX};
+        evict(store, &eviction, error);
+        store->evictions += eviction.count;
+        db_compact(store->db, error);
+    }
+    return true;
+}
+
+// A folder that is in use is no trouble.
+bool store_prepare(Store *store, Error *error) {
+    return take_turn(store, (Turn){fit_limit, .patience_ms = BRIEFLY_MS}, error) || error->code == ERROR_BUSY;
+}
+
+Store *store_new(const DbOptions *options) {
+    Db *db = db_new(options);
     if (!db)
         return NULL;
     Store *store = NEW(Store);
     store->db = db;
-    store->mode = mode;
-    store->limit = limit;
-    if (mode == DB_WRITABLE && db_file_bytes(db) > limit) { // the limit has been lowered
-        store->evictions += evict_down_to(store, budget(store));
-        db_compact(db);
-    }
-    db_repair(db);
     return store;
 }
 
 void store_close(Store *store) {
     store_flush(store);
     db_sync(store->db);
-    db_close(store->db);
+    db_free(store->db);
     free(store);
 }

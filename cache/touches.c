@@ -31,6 +31,13 @@ size_t touches_add(Touches *touches, const Key *key) {
     return count;
 }
 
+bool touches_any(Touches *touches) {
+    pthread_mutex_lock(&touches->lock);
+    bool any = touches->count;
+    pthread_mutex_unlock(&touches->lock);
+    return any;
+}
+
 Touch *touches_take(Touches *touches, size_t *count) {
     pthread_mutex_lock(&touches->lock);
     Touch *taken = NULL;

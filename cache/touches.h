@@ -29,6 +29,8 @@ uint64_t touches_now(Touches *touches);
 // Returns how many keys are noted.
 size_t touches_add(Touches *touches, const Key *key);
 
+bool touches_any(Touches *touches);
+
 // Empties the set into an array that the caller frees; NULL if there was nothing.
 Touch *touches_take(Touches *touches, size_t *count);
 

@@ -27,6 +27,8 @@ static void sync_cache(void *context) {
 }
 
 static void tend_cache(Daemon *daemon, uint64_t now) {
+    cache_refresh(daemon->cache);
+    daemon->flush_due |= cache_is_behind(daemon->cache) && serial_is_idle(&daemon->writer);
     if (now - daemon->last_flush >= (daemon->flush_due ? URGENT_FLUSH_MS : FLUSH_MS)) {
         daemon->last_flush = now;
         daemon->flush_due = false;
@@ -54,7 +56,7 @@ static void on_tick(uv_timer_t *timer) {
     log_rotate();
     if (idle_exit && now - daemon->last_active >= idle_exit)
         drain_begin(daemon, "idle");
-    else if (!listener_is_reachable(&daemon->listener)) // or it would hold the cache where no client can call
+    else if (!listener_is_reachable(&daemon->listener))
         drain_begin(daemon, "the socket's file was removed");
 }
 

@@ -64,7 +64,7 @@ static const char *read_command(const char *text, void *field) {
 static const Flag FLAGS[] = {
     {"--socket", "PATH", read_path, AT(socket), "where to listen", NULL},
     {"--cache-dir", "PATH", read_path, AT(cache_dir), "the cache's folder", NULL},
-    {"--cache-size", "SIZE", read_size, AT(cache_size), "the most that the cache's file may take", "1G"},
+    {"--cache-size", "SIZE", read_size, AT(cache_size), "the most that the cache's file may take (1G)", NULL},
     {"--workers", "N", read_workers, AT(workers), "compiler processes (one a core, up to 8)", NULL},
     {"--compile-timeout", "TIME", read_time, AT(compile_timeout_ms), "after which a worker counts as hung",
      "60s"},

@@ -1,6 +1,6 @@
 #include "daemon/base/process.h"
 
-#include "cache/guard.h"
+#include "cache/trap.h"
 #include "daemon/base/options.h"
 
 #include <dirent.h>
@@ -28,7 +28,8 @@ static atomic_bool stopping;
 
 // In a signal handler. Every descriptor closes on exec, which lets go of the locks and ends the workers.
 static void start_over(void) {
-    static const char MESSAGE[] = "weftd: LMDB crashed on the cache's file\n";
+    static const char MESSAGE[] =
+        "weftd: LMDB crashed on the cache's file, which is set aside as " FOLDER_ASIDE "\n";
     if (write(log_descriptor(), MESSAGE, sizeof MESSAGE - 1) < 0 || chdir(start_folder) != 0)
         errno = 0; // neither is a reason to stay down
     if (stopping)
@@ -76,12 +77,11 @@ void process_prepare(char **arguments) {
         limit.rlim_cur = limit.rlim_max < WANTED_DESCRIPTORS ? limit.rlim_max : WANTED_DESCRIPTORS;
         setrlimit(RLIMIT_NOFILE, &limit);
     }
-    bool restarted = getenv(RESTARTED);
-    if (restarted)
+    if (getenv(RESTARTED))
         reap_old_workers();
     unsetenv(RESTARTED);
     remember_start(arguments);
-    guard_install(start_over, restarted);
+    trap_install(start_over);
 }
 
 void process_close_from(int first) {

@@ -44,12 +44,13 @@ static void put_cache(json_t *stats, const Daemon *daemon) {
     CacheStats cache = cache_stats(daemon->cache);
     put_count(stats, "entries", cache.stores.entries);
     put_count(stats, "bytes", cache.stores.bytes);
-    put_count(stats, "cache_size", daemon->options.cache_size);
+    put_count(stats, "cache_size", cache.limit);
     put_count(stats, "tuned_plans", cache.stores.tunings);
     put_count(stats, "base_entries", cache.base_entries);
     put_count(stats, "evictions", cache.stores.evictions);
     put_count(stats, "damaged", cache.stores.damaged);
     json_object_set_new(stats, "cache_dir", wire_string(cache.folder));
+    json_object_set_new(stats, "cache_writable", json_boolean(cache.writable));
     if (cache.trouble.code)
         json_object_set_new(stats, "cache_note", wire_string(cache.trouble.message));
 }

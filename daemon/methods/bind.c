@@ -61,7 +61,8 @@ void bind_launch(Call *call) {
     binding->call = call;
     fail(&binding->error, ERROR_NOT_CACHED, "key",
          "no kernel has this key; if it was evicted, compile it again");
-    if (!cache_get_record(daemon->cache, &key, &binding->entry)) {
+    if (!cache_get_record(daemon->cache, &key, &binding->entry) &&
+        !(cache_refresh(daemon->cache) && cache_get_record(daemon->cache, &key, &binding->entry))) {
         after_binding(binding);
         return;
     }

@@ -236,11 +236,12 @@ void bundles_import_write(Call *call) {
         stream = begin_stream(call->connection, file);
     }
     stream->size += call->data_size;
-    if (stream->size > daemon->options.cache_size)
+    size_t limit = cache_stats(daemon->cache).limit;
+    if (stream->size > limit)
         fail(&stream->error, ERROR_IO, NULL,
-             "nothing was imported: the bundle is larger than the cache (%llu bytes); raise --cache-size, or "
+             "nothing was imported: the bundle is larger than the cache (%zu bytes); raise --cache-size, or "
              "serve it with --base",
-             (unsigned long long)daemon->options.cache_size);
+             limit);
     bytes_append(&stream->piece, call->data, call->data_size);
     run_on(&daemon->reader, call, write_piece, after_write);
 }

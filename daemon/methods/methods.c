@@ -13,25 +13,25 @@
 #define KERNEL_FIELDS "request", "target", "device", "plan", "plan_for", "runtime"
 
 static const Method METHODS[] = {
-    {"compile", kernels_compile, true, {KERNEL_FIELDS, "cache_only"}},
-    {"bind", bind_launch, false, {"key", "values"}},
-    {"prefetch", kernels_prefetch, true, {KERNEL_FIELDS, "wait"}},
-    {"source", plans_source, true, {KERNEL_FIELDS, "index_function"}},
-    {"explain", plans_explain, true, {KERNEL_FIELDS}},
-    {"plans", plans_list, true, {KERNEL_FIELDS, "most"}},
-    {"record_plan", plans_record, true, {"request", "target", "device", "plan", "runtime"}},
-    {"hello", admin_hello, false, {0}},
-    {"stats", admin_stats, false, {0}},
-    {"compilers", admin_compilers, false, {0}},
-    {"stop", admin_stop, false, {0}},
-    {"cache_list", upkeep_list, false, {"after", "requests"}},
-    {"cache_verify", upkeep_verify, false, {0}},
-    {"cache_prune", upkeep_prune, false, {"older_than", "max_bytes", "tuned_plans"}},
-    {"export_begin", bundles_export_begin, false, {"targets"}},
-    {"export_select", bundles_export_select, true, {"request"}},
-    {"export_read", bundles_export_read, false, {0}},
-    {"import_write", bundles_import_write, false, {"data_size"}},
-    {"import_commit", bundles_import_commit, false, {0}},
+    {"compile", kernels_compile, true, .fields = {KERNEL_FIELDS, "cache_only"}, .is_hot = true},
+    {"bind", bind_launch, false, .fields = {"key", "values"}, .is_hot = true},
+    {"prefetch", kernels_prefetch, true, .fields = {KERNEL_FIELDS, "wait"}},
+    {"source", plans_source, true, .fields = {KERNEL_FIELDS, "index_function"}},
+    {"explain", plans_explain, true, .fields = {KERNEL_FIELDS}},
+    {"plans", plans_list, true, .fields = {KERNEL_FIELDS, "most"}},
+    {"record_plan", plans_record, true, .fields = {"request", "target", "device", "plan", "runtime"}},
+    {"hello", admin_hello, false, .fields = {0}},
+    {"stats", admin_stats, false, .fields = {0}},
+    {"compilers", admin_compilers, false, .fields = {0}},
+    {"stop", admin_stop, false, .fields = {0}},
+    {"cache_list", upkeep_list, false, .fields = {"after", "requests"}},
+    {"cache_verify", upkeep_verify, false, .fields = {0}},
+    {"cache_prune", upkeep_prune, false, .fields = {"older_than", "max_bytes", "tuned_plans"}},
+    {"export_begin", bundles_export_begin, false, .fields = {"targets"}},
+    {"export_select", bundles_export_select, true, .fields = {"request"}},
+    {"export_read", bundles_export_read, false, .fields = {0}},
+    {"import_write", bundles_import_write, false, .fields = {"data_size"}},
+    {"import_commit", bundles_import_commit, false, .fields = {0}},
 };
 enum { METHOD_COUNT = sizeof METHODS / sizeof *METHODS, LONGEST_DEVICE = 255 };
 
@@ -143,9 +143,13 @@ static bool check(Call *call, Error *error) {
 void methods_dispatch(Call *call, const char *data) {
     Error error;
     call->data = data;
-    if (!check(call, &error))
+    if (!check(call, &error)) {
         call_fail(call, &error);
-    else if (call->method->takes_request)
+        return;
+    }
+    if (!call->method->is_hot)
+        cache_refresh(call->daemon->cache);
+    if (call->method->takes_request)
         call_find_key(call, call->method->handle);
     else
         call->method->handle(call);

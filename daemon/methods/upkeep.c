@@ -79,13 +79,14 @@ void upkeep_verify(Call *call) {
 }
 
 static json_t *prune(Call *call, Error *error) {
-    (void)error;
     Pruning pruning = {.older_than = call_integer(call, "older_than", -1),
                        .max_bytes = call_integer(call, "max_bytes", -1),
                        .tunings = call_flag(call, "tuned_plans")};
     if (pruning.older_than < 0 && pruning.max_bytes < 0 && !pruning.tunings)
         pruning.unless_generator = JIT_GENERATOR;
-    size_t removed = cache_prune(call->daemon->cache, &pruning);
+    size_t removed;
+    if (!cache_prune(call->daemon->cache, &pruning, &removed, error))
+        return NULL;
     StoreStats left = cache_stats(call->daemon->cache).stores;
     return json_pack("{s:I, s:I, s:I}", "removed", (json_int_t)removed, "entries", (json_int_t)left.entries,
                      "bytes", (json_int_t)left.bytes);

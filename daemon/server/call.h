@@ -15,6 +15,7 @@ typedef struct {
     Handler *handle; // with `request_key` and `wish` filled in, if it takes a request
     bool takes_request;
     const char *fields[9]; // ends with NULL
+    bool is_hot;           // it calls cache_refresh() itself, and only after a miss
 } Method;
 
 // The fields that say which kernel is meant. The texts are "" if they were left out.

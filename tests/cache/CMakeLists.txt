@@ -1,1 +1,1 @@
-weft_suite(cache SOURCES format_test.c guard_test.c store_test.c LIBRARIES weft_cache weft_test_support)
+weft_suite(cache SOURCES format_test.c store_test.c LIBRARIES weft_cache weft_test_support)

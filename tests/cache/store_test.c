@@ -1,5 +1,5 @@
 // The store against a model of least-recently-used order, with entries of very different sizes.
-#include "cache/store.h"
+#include "cache/sweep.h"
 #include "tests/support/support.h"
 
 #include <criterion/criterion.h>
@@ -34,7 +34,7 @@ Test(store, it_evicts_in_order_of_use_and_never_runs_out_of_room) {
     static Entry entries[NAMES];
     static int last_use[NAMES]; // 0 if it is not stored
     Error error;
-    Store *store = store_open(scratch_path(""), DB_WRITABLE, LIMIT, refuse_notice, &error);
+    Store *store = store_new(&(DbOptions){scratch_path(""), LIMIT, false, refuse_notice});
     cr_assert_not_null(store);
     for (int n = 0; n < NAMES; n++)
         entries[n] = entry_number(n);
@@ -59,7 +59,7 @@ Test(store, it_evicts_in_order_of_use_and_never_runs_out_of_room) {
     StoreStats stats = {0};
     Verdict verdict = {0};
     store_add_stats(store, &stats);
-    store_verify(store, &verdict);
+    sweep_verify(store, &verdict);
     cr_assert(stat(scratch_path("data.mdb"), &file) == 0 && file.st_size <= LIMIT);
     cr_assert(stats.evictions > 1000 && verdict.checked == stats.entries && verdict.damaged == 0);
     store_close(store);

@@ -15,4 +15,5 @@ weft_suite(daemon
   SOURCES calls_test.c keys_test.c plans_test.c workers_test.c clients_test.c lifecycle_test.c
   LIBRARIES test_daemon_kit)
 weft_suite(storage SOURCES storage_test.c damage_test.c bundles_test.c LIBRARIES test_daemon_kit)
+weft_suite(sharing SOURCES sharing_test.c operator_test.c LIBRARIES test_daemon_kit)
 weft_suite(remote SOURCES remote_test.c LIBRARIES test_daemon_kit weft_test_redis)

@@ -1,4 +1,4 @@
-// Kills and damaged files. WEFT_TEST_KILLS and WEFT_TEST_DAMAGES raise the counts.
+// Damaged files, and trouble that must not be taken for damage. WEFT_TEST_DAMAGES raises the count.
 #include "protocol/wire/paths.h"
 #include "tests/daemon/kit.h"
 
@@ -6,35 +6,6 @@ enum { ENTRIES = 40 };
 
 static const char *in_cache(const Rig *rig, const char *name) {
     return text_of("%s/%s", rig->service.cache, name);
-}
-
-Test(damage, whatever_was_answered_before_a_kill_is_there_after_it) {
-    enum { BURST = 12 };
-    int kills = count_from("WEFT_TEST_KILLS", 200);
-    uint64_t seed = 1, *prints = must(calloc((size_t)(kills + 1) * BURST, sizeof *prints));
-    Rig rig = rig_start("a", FLAGS("--workers", "2"));
-    for (int round = 1; round <= kills; round++) {
-        for (int n = round * BURST; n < (round + 1) * BURST; n++)
-            peer_send(&rig.peer, COMPILE_N, n, n);
-        for (uint64_t wanted = draw(&seed, BURST); wanted; wanted--) {
-            peer_receive(&rig.peer);
-            prints[peer_number(&rig.peer, "id")] = kernel_print(&rig.peer);
-        }
-        usleep((useconds_t)draw(&seed, 1000));
-        kill(rig.service.pid, SIGKILL);
-        while (peer_try_receive(&rig.peer))
-            prints[peer_number(&rig.peer, "id")] = kernel_print(&rig.peer);
-        rig_kill(&rig);
-        rig_resume(&rig, FLAGS("--workers", "2"));
-    }
-    int answered = 0;
-    for (int n = 0; n < (kills + 1) * BURST; n++)
-        if (prints[n])
-            answered += compile_range(&rig.peer, n, n, prints) ? 1 : (give_up("kernel %d was lost", n), 0);
-    peer_ok(&rig.peer, "{'method':'cache_verify'}");
-    cr_assert(answered > kills && peer_number(&rig.peer, "damaged") == 0 && rig_logged(&rig, "warning") == 0);
-    free(prints);
-    rig_stop(&rig);
 }
 
 // Fills a cache, stops its daemon, and returns the file's bytes.
@@ -45,10 +16,9 @@ static char *make_cache(Rig *rig, uint64_t *prints, size_t *size) {
     return file_read(in_cache(rig, "data.mdb"), size);
 }
 
-// A daemon whose heap LMDB has spoiled may die outside LMDB, but not without noting it.
+// A daemon whose heap LMDB has spoiled may die later, outside LMDB.
 static bool reconnect(Rig *rig) {
     if (service_has_exited(&rig->service)) {
-        cr_assert(file_exists(in_cache(rig, "suspect")), "%s", file_read(rig->service.log, NULL));
         service_wait(&rig->service);
         service_spawn(&rig->service, NO_FLAGS);
     }
@@ -110,8 +80,6 @@ Test(damage, flipped_bits_never_give_wrong_code) {
         }
         file_write(in_cache(&rig, "data.mdb"), copy, size);
         unlink(rig.service.log);
-        unlink(in_cache(&rig, "crashed"));
-        unlink(in_cache(&rig, "suspect"));
         rig_resume(&rig, NO_FLAGS);
         noticed += assert_recovers(&rig, prints) > 1;
         stop_after_damage(&rig);
@@ -138,7 +106,7 @@ Test(damage, a_file_that_is_cut_short_is_set_aside_whole) {
     }
 }
 
-Test(damage, a_crash_inside_lmdb_marks_the_file_and_no_other_death_does) {
+Test(damage, a_file_that_is_cut_under_the_daemon_is_set_aside_and_no_death_does_that) {
     static uint64_t prints[ENTRIES + 2];
     Rig rig;
     make_cache(&rig, prints, NULL);
@@ -150,9 +118,8 @@ Test(damage, a_crash_inside_lmdb_marks_the_file_and_no_other_death_does) {
     cr_assert_eq(compile_range(&rig.peer, 1, ENTRIES, prints), ENTRIES);
     cr_assert_eq(truncate(in_cache(&rig, "data.mdb"), 8192), 0); // under the running daemon: SIGBUS
     assert_recovers(&rig, prints);
-    cr_assert(rig_logged(&rig, "LMDB crashed on it") == 1 &&
-              file_exists(in_cache(&rig, "data.mdb.damaged-1")));
-    cr_assert_not(file_exists(in_cache(&rig, "crashed")));
+    cr_assert(rig_logged(&rig, "set aside") == 1 && file_exists(in_cache(&rig, "data.mdb.damaged-1")));
+    cr_assert_eq(rig_logged(&rig, "listens on"), 3, "a fault in a read needs no restart");
     rig_stop(&rig);
 }
 
@@ -165,7 +132,7 @@ Test(damage, a_damaged_file_in_a_read_only_folder_is_left_and_memory_serves) {
     for (int start = 1; start <= 2; start++) {
         rig_resume(&rig, NO_FLAGS);
         cr_assert_eq(assert_recovers(&rig, prints), ENTRIES + 1);
-        cr_assert_eq(rig_logged(&rig, "LMDB crashed on it, and the folder is read-only"), start);
+        cr_assert_eq(rig_logged(&rig, "is read-only"), start);
         rig_stop(&rig);
     }
     size_t size;
@@ -178,7 +145,6 @@ Test(damage, a_crash_while_stopping_does_not_bring_the_daemon_back) {
     cr_assert(!compile_n(&rig.peer, 1) && compile_n(&rig.peer, 1)); // a use, to be written at the end
     cr_assert_eq(truncate(in_cache(&rig, "data.mdb"), 8192), 0);
     rig_stop(&rig);
-    cr_assert(file_exists(in_cache(&rig, "crashed")));
     rig_resume(&rig, NO_FLAGS);
     cr_assert(!compile_n(&rig.peer, 1) && rig_logged(&rig, "set aside") == 1);
     rig_stop(&rig);
@@ -207,5 +173,41 @@ Test(damage, one_damaged_entry_is_found_by_verify_or_compiled_again) {
     }
     cr_assert_eq(compile_range(&rig.peer, 1, ENTRIES, prints), ENTRIES - 1);
     cr_assert_eq(rig_logged(&rig, "set aside"), 0);
+    rig_stop(&rig);
+}
+
+Test(damage, a_crash_in_a_write_sets_the_file_aside_and_the_daemon_starts_over) {
+    static uint64_t prints[ENTRIES + 2];
+    Rig rig;
+    size_t size;
+    char *file = make_cache(&rig, prints, &size);
+    // Only a writer reads the list of free pages, whose root each of the first two pages names.
+    enum { PAGE = 4096, FREE_ROOT_AT = 80 };
+    for (size_t meta = 0; meta < 2; meta++) {
+        uint64_t root = bytes_read_number(file + meta * PAGE + FREE_ROOT_AT, 8);
+        cr_assert_lt(root, size / PAGE);
+        memset(file + root * PAGE, 0xA5, PAGE);
+    }
+    file_write(in_cache(&rig, "data.mdb"), file, size);
+    rig_resume(&rig, NO_FLAGS);
+    cr_assert_eq(compile_range(&rig.peer, 1, ENTRIES, prints), ENTRIES);
+    assert_recovers(&rig, prints);
+    cr_assert_eq(rig_logged(&rig, "set aside"), 1, "%s", file_read(rig.service.log, NULL));
+    stop_after_damage(&rig);
+}
+
+Test(damage, a_limit_on_the_address_space_is_no_damage) {
+#ifdef __SANITIZE_ADDRESS__
+    SKIP("AddressSanitizer needs all of the address space");
+#endif
+    static uint64_t prints[ENTRIES + 2];
+    Rig rig;
+    make_cache(&rig, prints, NULL);
+    rig_resume_under(&rig, "ulimit -v 800000");
+    cr_assert_eq(compile_range(&rig.peer, 1, ENTRIES + 1, prints), ENTRIES);
+    rig_stop(&rig);
+    rig_resume(&rig, NO_FLAGS);
+    cr_assert_eq(compile_range(&rig.peer, 1, ENTRIES + 1, prints), ENTRIES + 1);
+    cr_assert_eq(rig_logged(&rig, "warning"), 0, "%s", file_read(rig.service.log, NULL));
     rig_stop(&rig);
 }

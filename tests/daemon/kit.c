@@ -18,6 +18,15 @@ void rig_resume(Rig *rig, const char *const *flags) {
     rig->peer = peer_connect(&rig->service);
 }
 
+void rig_resume_under(Rig *rig, const char *command) {
+    Service *service = &rig->service;
+    service->pid = child_start(FLAGS("sh", "-c", text_of("%s; exec \"$0\" \"$@\"", command), service->program,
+                                     "--socket", service->socket, "--cache-dir", service->cache),
+                               service->log);
+    WAIT_UNTIL(service_answers(service));
+    rig->peer = peer_connect(service);
+}
+
 void rig_stop(Rig *rig) {
     peer_close(&rig->peer);
     service_stop(&rig->service);
@@ -53,6 +62,11 @@ uint64_t kernel_print(const Peer *peer) {
 bool compile_n(Peer *peer, int n) {
     peer_ok(peer, COMPILE_N, n, n);
     return peer_number(peer, "cached");
+}
+
+bool has_kernel(Rig *rig, int n) {
+    peer_call(&rig->peer, "{'method':'compile','cache_only':true," KERNEL_N "}", n);
+    return !rig->peer.error.code;
 }
 
 int compile_range(Peer *peer, int first, int last, uint64_t *prints) {
@@ -103,6 +117,12 @@ void import_file(Peer *peer, const char *path) {
     size_t size;
     const char *bytes = file_read(path, &size);
     import_bytes(peer, bytes, size);
+}
+
+void shell(const char *command) {
+    const char *log = scratch_path("shell.log");
+    if (child_wait(child_start(FLAGS("sh", "-c", command), log)) != 0)
+        give_up("%s: %s", command, file_read(log, NULL));
 }
 
 uint64_t draw(uint64_t *state, uint64_t bound) {

@@ -26,7 +26,8 @@ typedef struct {
 } Rig;
 
 Rig rig_start(const char *name, const char *const *flags);
-void rig_resume(Rig *rig, const char *const *flags); // after rig_stop() or rig_kill()
+void rig_resume(Rig *rig, const char *const *flags);  // after rig_stop() or rig_kill()
+void rig_resume_under(Rig *rig, const char *command); // a shell command, such as ulimit
 void rig_stop(Rig *rig);
 void rig_kill(Rig *rig);
 int64_t rig_stat(const Rig *rig, const char *name);
@@ -40,6 +41,9 @@ uint64_t kernel_print(const Peer *peer);
 
 // Asks for kernel N, and returns whether it was cached.
 bool compile_n(Peer *peer, int n);
+
+// Whether kernel N is cached. It is not compiled.
+bool has_kernel(Rig *rig, int n);
 
 // Asks for kernels `first` to `last`, pipelined. Checks each against prints[N] if that is set, and otherwise
 // sets it; `prints` may be NULL. Returns how many were cached.
@@ -57,6 +61,9 @@ void export_all(Peer *peer, const char *path);
 // The last reply is the verdict.
 void import_bytes(Peer *peer, const char *bytes, size_t size);
 void import_file(Peer *peer, const char *path);
+
+// Runs a shell command, which must succeed.
+void shell(const char *command);
 
 // Seeded, from 0 to `bound` - 1.
 uint64_t draw(uint64_t *state, uint64_t bound);

@@ -123,7 +123,7 @@ Test(lifecycle, it_stops_when_no_one_can_reach_it) {
     unlink(rig.service.socket);
     service_start(&second, NO_FLAGS);
     cr_assert_eq(service_wait(&rig.service), 0);
-    cr_assert_eq(file_count_lines(second.log, "another daemon holds"), 0);
+    cr_assert_eq(file_count_lines(second.log, "warning"), 0);
     service_stop(&second);
     peer_close(&rig.peer);
 }

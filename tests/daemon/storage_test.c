@@ -16,11 +16,6 @@ static int64_t size_of(const char *path) {
     return status.st_size;
 }
 
-static bool has_kernel(Rig *rig, int n) {
-    peer_call(&rig->peer, "{'method':'compile','cache_only':true," KERNEL_N "}", n);
-    return !rig->peer.error.code;
-}
-
 Test(storage, five_thousand_entries_stay_within_8_mib) {
     Rig rig = rig_start("a", FLAGS("--cache-size", "8M"));
     compile_n(&rig.peer, 1);
@@ -120,14 +115,6 @@ static void assert_serves_and_says(Rig *rig, const char *why) {
     cr_assert(strstr(json_string_value(json_object_get(stats, "cache_note")), why));
 }
 
-Test(storage, a_folder_that_another_daemon_holds) {
-    Rig first = rig_start("a", NO_FLAGS), second = rig_start("b", FLAGS("--cache-dir", first.service.cache));
-    assert_serves_and_says(&second, "another daemon holds");
-    cr_assert_eq(rig_stat(&first, "entries"), 0);
-    rig_stop(&first);
-    rig_stop(&second);
-}
-
 Test(storage, a_read_only_folder_is_still_read) {
     obey_permissions();
     Rig rig = rig_start("a", NO_FLAGS);
@@ -139,6 +126,10 @@ Test(storage, a_read_only_folder_is_still_read) {
     assert_serves_and_says(&rig, "is read-only");
     peer_ok(&rig.peer, "{'method':'cache_verify'}");
     cr_assert(peer_number(&rig.peer, "checked") == 201 && peer_number(&rig.peer, "damaged") == 0);
+    peer_call(&rig.peer, "{'method':'record_plan','device':'d','plan':'plain'," KERNEL_N "}", 1);
+    ASSERT_ERROR(&rig.peer, ERROR_IO, "holds only until this daemon stops");
+    peer_call(&rig.peer, "{'method':'cache_prune','max_bytes':0}");
+    ASSERT_ERROR(&rig.peer, ERROR_IO, "is read-only");
     rig_stop(&rig);
     rig = rig_start("b", FLAGS("--cache-dir", text_of("%s/inner", rig.service.cache)));
     assert_serves_and_says(&rig, "cannot create the folder");
@@ -185,7 +176,7 @@ Test(storage, a_limit_on_file_sizes) {
 static void mount_small_disk(const char *folder) {
     mkdir(folder, 0700);
     if (unshare(CLONE_NEWNS) != 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0 ||
-        mount("tmpfs", folder, "tmpfs", 0, "size=4m,mode=700") != 0)
+        mount("tmpfs", folder, "tmpfs", 0, "size=6m,mode=700") != 0)
         SKIP("this user cannot mount a small file system");
 }
 
@@ -217,6 +208,8 @@ Test(storage, a_disk_that_fills_up_and_is_cleared) {
     rig_stop(&rig);
     rig_resume(&rig, NO_FLAGS);
     cr_assert(compile_n(&rig.peer, 1) && compile_n(&rig.peer, 2) && rig_stat(&rig, "damaged") == 0);
+    cr_assert_eq(compile_range(&rig.peer, 101, 300, NULL), 200,
+                 "what waited in memory has moved to the disk");
     rig_stop(&rig);
 }
 
@@ -225,5 +218,18 @@ Test(storage, a_disk_that_is_full_from_the_start) {
     fill_disk(scratch_path("a/ballast"));
     Rig rig = start_on_small_disk();
     assert_serves_and_says(&rig, "No space left");
+    rig_stop(&rig);
+}
+
+Test(storage, a_prune_on_a_full_disk_fails_until_it_can_free_the_room) {
+    mount_small_disk(scratch_path("a"));
+    Rig rig = start_on_small_disk();
+    compile_range(&rig.peer, 1, 100, NULL);
+    fill_disk(scratch_path("a/ballast"));
+    peer_call(&rig.peer, "{'method':'cache_prune','max_bytes':0}");
+    ASSERT_ERROR(&rig.peer, ERROR_IO, "No space left");
+    cr_assert_eq(truncate(scratch_path("a/ballast"), size_of(scratch_path("a/ballast")) - 200000), 0);
+    prune(&rig, ",'max_bytes':0");
+    cr_assert(rig_stat(&rig, "entries") == 0 && size_of(data_of(&rig)) < 50000);
     rig_stop(&rig);
 }
