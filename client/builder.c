@@ -139,6 +139,16 @@ weft_node *weft_transform(weft_node *view, const char *op) {
     return transform;
 }
 
+weft_node *weft_formula_view(weft_node *move, const char *name, const char *dtype) {
+    weft_node *view = weft_child(weft_child(move, "views"), name);
+    weft_set_string(view, "dtype", dtype);
+    return view;
+}
+
+void weft_formula_statement(weft_node *move, const char *text) {
+    weft_append_string(move, "formula", text);
+}
+
 void weft_set_int(weft_node *node, const char *field, int64_t value) {
     set(node, field, json_integer(value));
 }

@@ -35,7 +35,8 @@ static bool same_buffers(const Launch *launch, const Request *request) {
     bool same = launch->buffer_count == request->buffer_count;
     for (int i = 0; same && i < launch->buffer_count; i++)
         same = strcmp(launch->buffers[i].name, request->buffers[i].name) == 0 &&
-               launch->buffers[i].dtype == request->buffers[i].dtype;
+               launch->buffers[i].dtype == request->buffers[i].dtype &&
+               launch->buffers[i].has_parts == request->buffers[i].has_parts;
     return same;
 }
 

@@ -6,15 +6,16 @@
 #include <stdalign.h>
 #include <string.h>
 
+// A buffer with parts is their addresses, which are only ever read.
 static bool check_overlaps(const weft_layout *layout, const weft_buffer *buffers, const int64_t *bytes,
                            Error *error) {
     int count = layout->request.buffer_count;
     for (int out = 0; out < count; out++) {
-        if (!layout->buffers[out].written || bytes[out] == 0)
+        if (!layout->buffers[out].written || layout->buffers[out].has_parts || bytes[out] == 0)
             continue;
         for (int in = 0; in < count; in++) {
             uintptr_t written = (uintptr_t)buffers[out].data, read = (uintptr_t)buffers[in].data;
-            if (in != out && layout->buffers[in].read && bytes[in] > 0 &&
+            if (in != out && (layout->buffers[in].read || layout->buffers[in].has_parts) && bytes[in] > 0 &&
                 (read - written < (uint64_t)bytes[out] || written - read < (uint64_t)bytes[in]))
                 return fail(
                     error, ERROR_INVALID_ARGUMENT, layout->buffers[out].name,

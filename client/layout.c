@@ -2,6 +2,7 @@
 
 #include "client/status.h"
 #include "protocol/program/run.h"
+#include "protocol/request/graph.h"
 #include "protocol/request/locate.h"
 #include "protocol/request/parse.h"
 
@@ -11,10 +12,12 @@
 #include <string.h>
 
 static_assert((int)WEFT_MAX_RANK == (int)MAX_RANK, "weft.h repeats the limit");
+static_assert((int)WEFT_PART_ALIGNMENT == (int)PART_ALIGNMENT, "weft.h repeats the alignment");
 
 static void list_view(weft_layout *layout, const View *view) {
     layout->views[layout->view_count] = view;
-    layout->view_infos[layout->view_count++] = (weft_view_info){view->path, view->buffer, view->shape.rank};
+    layout->view_infos[layout->view_count++] =
+        (weft_view_info){view->path, view->buffer, view->shape.rank, DTYPES[view->dtype].name};
 }
 
 // A program sorts its variables by name, but callers count them as they declared them.
@@ -47,20 +50,19 @@ static void describe_parts(void *context) {
     for (int i = 0; i < request->buffer_count; i++) {
         const Buffer *buffer = &request->buffers[i];
         const DtypeInfo *type = &DTYPES[buffer->dtype];
-        layout->buffers[i] =
-            (weft_buffer_info){buffer->name, type->name,      type->size,      type->alignment,
-                               buffer->read, buffer->written, buffer->is_table};
+        layout->buffers[i] = (weft_buffer_info){
+            buffer->name,    type->name,       type->size, buffer_alignment(buffer), buffer->read,
+            buffer->written, buffer->is_table, type->bits, buffer->is_record,        buffer->has_parts};
     }
     describe_variables(layout, json_object_get(parse->json, "vars"));
-    layout->views = ARENA_NEW(&layout->arena, const View *, 3 * request->move_count);
-    layout->view_infos = ARENA_NEW(&layout->arena, weft_view_info, 3 * request->move_count);
-    for (const Move *move = request->moves; move < request->moves + request->move_count; move++) {
-        if (!move->is_fill)
-            list_view(layout, &move->src);
-        if (move->scale_kind == SCALE_VIEW)
-            list_view(layout, &move->scale);
-        list_view(layout, &move->dst);
-    }
+    int count = 0;
+    for (int i = 0; i < request->move_count; i++)
+        count += request->moves[i].graph->view_count;
+    layout->views = ARENA_NEW(&layout->arena, const View *, count);
+    layout->view_infos = ARENA_NEW(&layout->arena, weft_view_info, count);
+    for (const Move *move = request->moves; move < request->moves + request->move_count; move++)
+        for (int i = 0; i < move->graph->view_count; i++)
+            list_view(layout, &move->graph->views[i].view);
 }
 
 bool layout_parse(const char *json, weft_layout **result, Error *error) {
@@ -155,7 +157,7 @@ bool layout_check_buffer(const weft_buffer_info *info, const weft_buffer *given,
         return fail(error, ERROR_INVALID_ARGUMENT, info->name, "the buffer's pointer is NULL");
     if ((uintptr_t)given->data & (uintptr_t)(info->alignment - 1))
         return fail(error, ERROR_INVALID_ARGUMENT, info->name, "%p is not aligned to %d bytes, as %s must be",
-                    given->data, info->alignment, info->dtype);
+                    given->data, info->alignment, info->has_parts ? "an array of addresses" : info->dtype);
     if (given->bytes < (uint64_t)bytes)
         return fail(error, ERROR_INVALID_ARGUMENT, info->name, "the buffer has %zu bytes, but needs %" PRId64,
                     given->bytes, bytes);
@@ -201,7 +203,28 @@ weft_status weft_buffer_bytes(const weft_layout *layout, int buffer, const weft_
     return WEFT_OK;
 }
 
-// What both queries of a view start with. `row` is the caller's array with an entry for each dimension.
+weft_status weft_buffer_parts(const weft_layout *layout, int buffer, const weft_value *values,
+                              size_t value_count, size_t *parts, size_t *part_bytes, weft_error *error) {
+    Error inner;
+    int64_t *results;
+    if (!status_require(layout, "layout", &inner) || !status_require(parts, "parts", &inner) ||
+        !status_require(part_bytes, "part_bytes", &inner) ||
+        !check_number("buffer", buffer, layout->request.buffer_count, &inner))
+        return status_export(&inner, error);
+    const Buffer *about = &layout->request.buffers[buffer];
+    if (!about->has_parts) {
+        fail(&inner, ERROR_INVALID_ARGUMENT, about->name, "the buffer has no parts");
+        return status_export(&inner, error);
+    }
+    if (!layout_evaluate(layout, values, value_count, &results, &inner))
+        return status_export(&inner, error);
+    *parts = (size_t)results[about->parts];
+    *part_bytes = (size_t)results[about->part_bytes];
+    free(results);
+    return WEFT_OK;
+}
+
+// What the queries of a view start with. `row` is the caller's array with an entry for each dimension.
 static bool check_view(const weft_layout *layout, int view, const int64_t *row, const char *name,
                        Error *error) {
     return status_require(layout, "layout", error) && check_number("view", view, layout->view_count, error) &&
@@ -222,7 +245,8 @@ weft_status weft_view_shape(const weft_layout *layout, int view, const weft_valu
 }
 
 static bool locate(const weft_layout *layout, const View *view, const int64_t *results,
-                   const weft_buffer *tables, const int64_t *index, int64_t *element, Error *error) {
+                   const weft_buffer *tables, const int64_t *index, int64_t *part, int64_t *element,
+                   Error *error) {
     for (int dim = 0; dim < view->shape.rank; dim++)
         if (index[dim] < 0 || index[dim] >= results[view->shape.lengths[dim]])
             return fail(error, ERROR_INVALID_ARGUMENT, view->path,
@@ -239,20 +263,27 @@ static bool locate(const weft_layout *layout, const View *view, const int64_t *r
             return false;
         pointers[table] = tables[table].data;
     }
-    if (!view_locate(&layout->request, view, results, pointers, index, element))
-        *element = -1;
+    if (!view_locate_part(&layout->request, view, results, pointers, index, part, element))
+        *part = *element = -1;
     return true;
+}
+
+weft_status weft_view_locate_part(const weft_layout *layout, int view, const weft_value *values,
+                                  size_t value_count, const weft_buffer *tables, const int64_t *index,
+                                  int64_t *part, int64_t *element, weft_error *error) {
+    Error inner;
+    int64_t *results = NULL;
+    bool ok = check_view(layout, view, index, "index", &inner) && status_require(part, "part", &inner) &&
+              status_require(element, "element", &inner) &&
+              layout_evaluate(layout, values, value_count, &results, &inner) &&
+              locate(layout, layout->views[view], results, tables, index, part, element, &inner);
+    free(results);
+    return ok ? WEFT_OK : status_export(&inner, error);
 }
 
 weft_status weft_view_locate(const weft_layout *layout, int view, const weft_value *values,
                              size_t value_count, const weft_buffer *tables, const int64_t *index,
                              int64_t *element, weft_error *error) {
-    Error inner;
-    int64_t *results = NULL;
-    bool ok = check_view(layout, view, index, "index", &inner) &&
-              status_require(element, "element", &inner) &&
-              layout_evaluate(layout, values, value_count, &results, &inner) &&
-              locate(layout, layout->views[view], results, tables, index, element, &inner);
-    free(results);
-    return ok ? WEFT_OK : status_export(&inner, error);
+    int64_t part;
+    return weft_view_locate_part(layout, view, values, value_count, tables, index, &part, element, error);
 }

@@ -130,6 +130,11 @@ WEFT_API weft_node *weft_append_child(weft_node *node, const char *field);
 // A new transform at the end of a view's chain.
 WEFT_API weft_node *weft_transform(weft_node *view, const char *op);
 
+// For a formula, whose move is the root or an entry of "moves": a view by its name, made if it is not there
+// yet, and one more statement. An axis is weft_set_int(weft_child(move, "axes"), "i", 128).
+WEFT_API weft_node *weft_formula_view(weft_node *move, const char *name, const char *dtype);
+WEFT_API void weft_formula_statement(weft_node *move, const char *text);
+
 // These replace what `field` held. A variable's name is a string; infinities and NaN are floats.
 WEFT_API void weft_set_int(weft_node *node, const char *field, int64_t value);
 WEFT_API void weft_set_float(weft_node *node, const char *field, double value);
@@ -170,11 +175,14 @@ enum { WEFT_MAX_RANK = 64 };
 
 typedef struct weft_buffer_info {
     const char *name;
-    const char *dtype; // the short name: "f16"
-    int element_bytes;
-    int alignment; // that its pointer must have
+    const char *dtype; // the short name: "f16"; of a record, the widest
+    int element_bytes; // 1 for a packed type
+    int alignment;     // that its pointer must have
     bool read, written;
-    bool is_table; // of a `gather`
+    bool is_table;    // of a `gather`
+    int element_bits; // below 8 for a packed type
+    bool is_record;   // its views differ in type
+    bool has_parts;   // it is an array of addresses in device memory; see weft_buffer_parts()
 } weft_buffer_info;
 
 typedef struct weft_variable_info {
@@ -184,9 +192,10 @@ typedef struct weft_variable_info {
 } weft_variable_info;
 
 typedef struct weft_view_info {
-    const char *path; // "src", "moves[1].dst"
-    int buffer;       // the number of its buffer
-    int rank;         // after the chain
+    const char *path;  // "src", "moves[1].dst", "views.x"
+    int buffer;        // the number of its buffer
+    int rank;          // after the chain
+    const char *dtype; // whose elements its offsets count
 } weft_view_info;
 
 // Parses and validates `json`, which is terminated UTF-8. Only compiling finds clashes between writes. The
@@ -195,8 +204,9 @@ WEFT_API weft_status weft_layout_parse(const char *json, weft_layout **layout, w
 // No other call on the layout may be running. NULL is ignored.
 WEFT_API void weft_layout_free(weft_layout *layout);
 
-// Buffers are numbered in order of first use: in each move src, scale and dst, each followed by its tables.
-// Views are numbered likewise. A number out of range gives NULL, and an unknown name -1.
+// Buffers are numbered in order of first use: in each move src, scale and dst, or a formula's views in the
+// byte order of their names, each followed by its tables. Views are numbered likewise. A number out of range
+// gives NULL, and an unknown name -1.
 WEFT_API int weft_buffer_count(const weft_layout *layout);
 WEFT_API int weft_buffer_find(const weft_layout *layout, const char *name);
 WEFT_API const weft_buffer_info *weft_buffer_at(const weft_layout *layout, int buffer);
@@ -209,11 +219,18 @@ WEFT_API int weft_view_count(const weft_layout *layout);
 WEFT_API int weft_view_find(const weft_layout *layout, const char *path);
 WEFT_API const weft_view_info *weft_view_at(const weft_layout *layout, int view);
 
-// The next three first check `values` against the request's rules, as a launch does.
+// The next five first check `values` against the request's rules, as a launch does.
 
 // The bytes that a buffer must hold.
 WEFT_API weft_status weft_buffer_bytes(const weft_layout *layout, int buffer, const weft_value *values,
                                        size_t value_count, size_t *bytes, weft_error *error);
+
+// How many parts a buffer has, and the bytes that each must hold. Each part's address must be a multiple of
+// WEFT_PART_ALIGNMENT, and a written part may overlap nothing: a launch cannot check any of that.
+enum { WEFT_PART_ALIGNMENT = 16 };
+WEFT_API weft_status weft_buffer_parts(const weft_layout *layout, int buffer, const weft_value *values,
+                                       size_t value_count, size_t *parts, size_t *part_bytes,
+                                       weft_error *error);
 
 // A view's lengths after its chain. `shape` has room for the view's rank.
 WEFT_API weft_status weft_view_shape(const weft_layout *layout, int view, const weft_value *values,
@@ -225,6 +242,12 @@ WEFT_API weft_status weft_view_shape(const weft_layout *layout, int view, const 
 WEFT_API weft_status weft_view_locate(const weft_layout *layout, int view, const weft_value *values,
                                       size_t value_count, const weft_buffer *tables, const int64_t *index,
                                       int64_t *element, weft_error *error);
+
+// The same for a view with parts, whose `element` is within `part`. Both are -1 where the view is invalid.
+WEFT_API weft_status weft_view_locate_part(const weft_layout *layout, int view, const weft_value *values,
+                                           size_t value_count, const weft_buffer *tables,
+                                           const int64_t *index, int64_t *part, int64_t *element,
+                                           weft_error *error);
 
 // ---- Kernels ----
 

@@ -167,6 +167,15 @@ bool npy_holds(const Npy *npy, Dtype dtype, Error *error) {
                 npy->element_bytes, DTYPES[dtype].name, kind_of(dtype), DTYPES[dtype].size);
 }
 
+bool npy_holds_packed(const Npy *npy, Dtype dtype, Error *error) {
+    // NumPy's bools, and the narrow types of ml_dtypes, take a byte each, so their bytes would be misread.
+    return npy->kind == 'u' || npy->kind == 'i' ||
+           fail(
+               error, ERROR_INVALID_ARGUMENT, NULL,
+               "it holds NumPy's '%c%d', but the buffer is %s: pack it %d to a byte, lowest first, into 'u1'",
+               npy->kind, npy->element_bytes, DTYPES[dtype].name, 8 / DTYPES[dtype].bits);
+}
+
 // Where the element with a row-major number stands in column-major order.
 static size_t column_major(const Npy *npy, size_t number) {
     size_t place = 0;

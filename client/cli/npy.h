@@ -26,6 +26,9 @@ bool npy_parse(const void *bytes, size_t size, Npy *npy, Error *error);
 // Whether the elements are of `dtype`. One that NumPy lacks (bf16, fp8) may be stored as its raw bits.
 bool npy_holds(const Npy *npy, Dtype dtype, Error *error);
 
+// Whether the elements can be the bytes of a packed type: any integers, into which it has been packed.
+bool npy_holds_packed(const Npy *npy, Dtype dtype, Error *error);
+
 // Writes data_bytes bytes: the elements, row-major and little-endian.
 void npy_unpack(const Npy *npy, void *elements);
 

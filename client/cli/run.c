@@ -1,12 +1,13 @@
 // `weft run`: one launch, from files to files. It doubles as a check on the kernel: every buffer lies between
 // margins that must come back untouched, and on `host` it ends where memory does, so that a stray access
-// faults.
+// faults. So does each part of a buffer, whose file is the parts in a row.
 #include "client/cli/file.h"
 #include "client/cli/gpu.h"
 #include "client/cli/job.h"
 #include "client/cli/npy.h"
 #include "client/kernel.h"
 #include "client/status.h"
+#include "protocol/base/integers.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -15,6 +16,12 @@
 
 enum { MARGIN = 256, MARGIN_BYTE = 0xA5 };
 
+// One allocation on the device.
+typedef struct {
+    char *memory, *start; // the allocation, and the bytes in it that the kernel may use
+    size_t bytes, tail;   // how many those are, and the margin after them
+} Region;
+
 typedef struct {
     const char *input, *output; // paths, or NULL
     char *contents;             // on the host; NULL for zeros
@@ -22,8 +29,10 @@ typedef struct {
     bool has_shape; // which came with the input
     int rank;
     int64_t shape[NPY_MAX_RANK];
-    char *memory, *start; // on the device: the allocation, and the buffer in it
-    size_t tail;          // the margin after the buffer
+    Region argument; // what the kernel is given: the contents, or the addresses of their parts
+    size_t part_count;
+    Region *parts;
+    char **addresses;
 } Operand;
 
 typedef struct {
@@ -59,9 +68,22 @@ static bool assign_paths(Run *run, const Words *words, bool is_output, Error *er
     return true;
 }
 
-static bool unpack_npy(Operand *operand, Dtype dtype, Error *error) {
+// A record may be any array.
+static bool npy_suits(const Npy *npy, const Buffer *buffer, Error *error) {
+    if (buffer->is_record)
+        return true;
+    return dtype_is_packed(buffer->dtype) ? npy_holds_packed(npy, buffer->dtype, error)
+                                          : npy_holds(npy, buffer->dtype, error);
+}
+
+// The type that a buffer has in files.
+static Dtype file_type(const Buffer *buffer) {
+    return buffer_is_bytes(buffer) ? DTYPE_U8 : buffer->dtype;
+}
+
+static bool unpack_npy(Operand *operand, const Buffer *buffer, Error *error) {
     Npy npy;
-    if (!npy_parse(operand->contents, operand->bytes, &npy, error) || !npy_holds(&npy, dtype, error))
+    if (!npy_parse(operand->contents, operand->bytes, &npy, error) || !npy_suits(&npy, buffer, error))
         return fail(error, error->code, NULL, "%s: %s", operand->input, error->message);
     char *elements = malloc(npy.data_bytes + 1);
     if (!elements)
@@ -70,32 +92,49 @@ static bool unpack_npy(Operand *operand, Dtype dtype, Error *error) {
     free(operand->contents);
     operand->contents = elements;
     operand->bytes = npy.data_bytes;
-    operand->has_shape = true;
+    operand->has_shape = npy.element_bytes == DTYPES[file_type(buffer)].size;
     operand->rank = npy.rank;
     memcpy(operand->shape, npy.shape, sizeof npy.shape);
     return true;
 }
 
-// A longer file is kept whole if it is to be written out again, so that nothing of it is lost.
-static bool read_operand(Operand *operand, const Buffer *buffer, size_t needed, bool is_source,
-                         Error *error) {
-    operand->bytes = needed;
-    if (!operand->input)
-        return !is_source || needed == 0 ||
-               fail(error, ERROR_INVALID_ARGUMENT, buffer->name,
-                    "the buffer is read, so it needs --in %s=FILE", buffer->name);
-    if (!file_load(operand->input, &operand->contents, &operand->bytes, error) ||
-        (is_npy(operand->input) && !unpack_npy(operand, buffer->dtype, error)))
-        return fail(error, error->code, buffer->name, "%s", error->message);
-    if (operand->bytes < needed)
-        return fail(error, ERROR_INVALID_ARGUMENT, buffer->name,
-                    "%s has %zu bytes of data, but the buffer needs %zu", operand->input, operand->bytes,
-                    needed);
-    if (operand->bytes % (size_t)DTYPES[buffer->dtype].size)
+static bool check_pieces(const Operand *operand, const Buffer *buffer, Error *error) {
+    size_t unit = (size_t)DTYPES[file_type(buffer)].size,
+           pieces = buffer->has_parts ? operand->part_count : 1;
+    if (operand->bytes % unit)
         return fail(error, ERROR_INVALID_ARGUMENT, buffer->name,
                     "%s has %zu bytes, which is not a whole number of %s", operand->input, operand->bytes,
                     DTYPES[buffer->dtype].name);
-    operand->bytes = operand->output ? operand->bytes : needed;
+    return pieces == 0 || operand->bytes / unit % pieces == 0 ||
+           fail(error, ERROR_INVALID_ARGUMENT, buffer->name,
+                "%s has %zu bytes, which do not make %zu equal parts", operand->input, operand->bytes,
+                pieces);
+}
+
+// A longer file is kept whole if it is to be written out again, so that nothing of it is lost, or if its
+// length says where its parts start.
+static bool read_operand(Operand *operand, const Buffer *buffer, const int64_t *results, Error *error) {
+    int64_t needed = results[buffer->bytes];
+    if (buffer->has_parts) {
+        operand->part_count = (size_t)results[buffer->parts];
+        needed = saturating_product(results[buffer->parts], results[buffer->part_bytes]);
+    }
+    operand->bytes = (size_t)needed;
+    if (!operand->input)
+        return buffer->written || needed == 0 ||
+               fail(error, ERROR_INVALID_ARGUMENT, buffer->name,
+                    "the buffer is read, so it needs --in %s=FILE", buffer->name);
+    if (!file_load(operand->input, &operand->contents, &operand->bytes, error) ||
+        (is_npy(operand->input) && !unpack_npy(operand, buffer, error)))
+        return fail(error, error->code, buffer->name, "%s", error->message);
+    if (operand->bytes < (size_t)needed)
+        return fail(error, ERROR_INVALID_ARGUMENT, buffer->name,
+                    "%s has %zu bytes of data, but the buffer needs %zu", operand->input, operand->bytes,
+                    (size_t)needed);
+    if (!check_pieces(operand, buffer, error))
+        return false;
+    if (!operand->output && !buffer->has_parts)
+        operand->bytes = (size_t)needed;
     return true;
 }
 
@@ -106,46 +145,87 @@ static bool read_operands(Run *run, const Arguments *arguments, Error *error) {
         !assign_paths(run, &arguments->inputs, false, error) ||
         !assign_paths(run, &arguments->outputs, true, error))
         return false;
-    for (int i = 0; i < run->count; i++) {
-        const Buffer *buffer = &job->layout->request.buffers[i];
-        if (!read_operand(&run->operands[i], buffer, (size_t)run->results[buffer->bytes], !buffer->written,
-                          error))
+    for (int i = 0; i < run->count; i++)
+        if (!read_operand(&run->operands[i], &job->layout->request.buffers[i], run->results, error))
             return false;
-    }
     return true;
 }
 
-static void place_operand(Gpu *gpu, Operand *operand, size_t shift) {
-    size_t end = MARGIN + shift + operand->bytes;
-    operand->tail = gpu->device.runtime == &HOST_RUNTIME ? -end % HOST_ALIGNMENT : MARGIN;
-    operand->memory = gpu_allocate(gpu, end + operand->tail);
-    if (!operand->memory)
-        return;
-    operand->start = operand->memory + MARGIN + shift;
-    gpu_set(gpu, operand->start - MARGIN, MARGIN_BYTE, MARGIN);
-    gpu_set(gpu, operand->start + operand->bytes, MARGIN_BYTE, operand->tail);
-    if (operand->contents)
-        gpu_upload(gpu, operand->start, operand->contents, operand->bytes);
+// `contents` is NULL for zeros.
+static Region place_region(Gpu *gpu, const void *contents, size_t bytes, size_t shift) {
+    size_t end = MARGIN + shift + bytes;
+    Region region = {.bytes = bytes,
+                     .tail = gpu->device.runtime == &HOST_RUNTIME ? -end % HOST_ALIGNMENT : MARGIN};
+    region.memory = gpu_allocate(gpu, end + region.tail);
+    if (!region.memory)
+        return region;
+    region.start = region.memory + MARGIN + shift;
+    gpu_set(gpu, region.start - MARGIN, MARGIN_BYTE, MARGIN);
+    gpu_set(gpu, region.start + bytes, MARGIN_BYTE, region.tail);
+    if (contents)
+        gpu_upload(gpu, region.start, contents, bytes);
     else if (gpu->device.runtime != &HOST_RUNTIME) // where fresh pages are zero, and stay sparse
-        gpu_set(gpu, operand->start, 0, operand->bytes);
+        gpu_set(gpu, region.start, 0, bytes);
+    return region;
 }
 
-static bool collect_operand(Gpu *gpu, Operand *operand, const char *name, Error *error) {
-    if (operand->output && !operand->contents)
-        operand->contents = malloc(operand->bytes + 1);
-    if (operand->output && !operand->contents)
+// Misaligned parts still keep the alignment that is asked of them.
+static bool place_operand(Gpu *gpu, Operand *operand, const Buffer *buffer, size_t misalign, Error *error) {
+    if (!buffer->has_parts) {
+        operand->argument = place_region(gpu, operand->contents, operand->bytes,
+                                         misalign * (size_t)DTYPES[buffer->dtype].size);
+        return true;
+    }
+    size_t count = operand->part_count, bytes = count ? operand->bytes / count : 0;
+    operand->parts = calloc(count + 1, sizeof *operand->parts);
+    operand->addresses = calloc(count + 1, sizeof *operand->addresses);
+    if (!operand->parts || !operand->addresses)
         return status_no_memory(error);
+    for (size_t i = 0; i < count; i++) {
+        const char *contents = operand->contents ? operand->contents + i * bytes : NULL;
+        operand->parts[i] = place_region(gpu, contents, bytes, misalign * PART_ALIGNMENT);
+        operand->addresses[i] = operand->parts[i].start;
+    }
+    operand->argument =
+        place_region(gpu, operand->addresses, count * ADDRESS_BYTES, misalign * ADDRESS_BYTES);
+    return true;
+}
+
+// `contents` is NULL if they are not wanted.
+static bool collect_region(Gpu *gpu, const Region *region, char *contents, const char *name, Error *error) {
     unsigned char margins[2 * MARGIN];
-    gpu_download(gpu, margins, operand->start - MARGIN, MARGIN);
-    gpu_download(gpu, margins + MARGIN, operand->start + operand->bytes, operand->tail);
-    gpu_download(gpu, operand->contents, operand->start, operand->output ? operand->bytes : 0);
+    gpu_download(gpu, margins, region->start - MARGIN, MARGIN);
+    gpu_download(gpu, margins + MARGIN, region->start + region->bytes, region->tail);
+    gpu_download(gpu, contents, region->start, contents ? region->bytes : 0);
     if (!gpu_wait(gpu, error))
         return false;
-    for (size_t i = 0; i < MARGIN + operand->tail; i++)
+    for (size_t i = 0; i < MARGIN + region->tail; i++)
         if (margins[i] != MARGIN_BYTE)
             return fail(error, ERROR_INTERNAL, name, "the kernel wrote %s the buffer; this is a bug in weft",
                         i < MARGIN ? "before" : "after");
     return true;
+}
+
+static bool collect_operand(Gpu *gpu, Operand *operand, const Buffer *buffer, Error *error) {
+    if (operand->output && !operand->contents)
+        operand->contents = malloc(operand->bytes + 1);
+    if (operand->output && !operand->contents)
+        return status_no_memory(error);
+    char *wanted = operand->output ? operand->contents : NULL;
+    for (size_t i = 0; i < operand->part_count; i++) {
+        const Region *part = &operand->parts[i];
+        if (!collect_region(gpu, part, wanted ? wanted + i * part->bytes : NULL, buffer->name, error))
+            return false;
+    }
+    return collect_region(gpu, &operand->argument, buffer->has_parts ? NULL : wanted, buffer->name, error);
+}
+
+static void release_operand(Gpu *gpu, Operand *operand) {
+    for (size_t i = 0; operand->parts && i < operand->part_count; i++)
+        gpu_free(gpu, operand->parts[i].memory);
+    gpu_free(gpu, operand->argument.memory);
+    free(operand->parts);
+    free(operand->addresses);
 }
 
 static void explain_fault(int number) {
@@ -158,7 +238,7 @@ static void explain_fault(int number) {
 static bool launch(const Run *run, const Instance *instance, Gpu *gpu, Error *error) {
     weft_buffer buffers[MAX_BUFFERS];
     for (int i = 0; i < run->count; i++)
-        buffers[i] = (weft_buffer){run->operands[i].start, run->operands[i].bytes};
+        buffers[i] = (weft_buffer){run->operands[i].argument.start, run->operands[i].argument.bytes};
     struct sigaction previous, explain = {.sa_handler = explain_fault, .sa_flags = (int)SA_RESETHAND};
     sigaction(SIGSEGV, gpu->device.runtime == &HOST_RUNTIME ? &explain : NULL, &previous);
     bool ok = instance_launch(instance, run->job.layout, buffers, run->job.values, gpu->stream, 0, error);
@@ -170,51 +250,61 @@ static bool execute(Run *run, const Instance *instance, int misalign, Error *err
     Gpu gpu;
     if (!gpu_open(&instance->device, &gpu, error))
         return false;
-    const weft_buffer_info *buffers = run->job.layout->buffers;
-    for (int i = 0; i < run->count; i++)
-        place_operand(&gpu, &run->operands[i], (size_t)misalign * (size_t)buffers[i].element_bytes);
-    bool ok = gpu_wait(&gpu, error) && launch(run, instance, &gpu, error) && gpu_wait(&gpu, error);
+    const Buffer *buffers = run->job.layout->request.buffers;
+    bool ok = true;
+    for (int i = 0; ok && i < run->count; i++)
+        ok = place_operand(&gpu, &run->operands[i], &buffers[i], (size_t)misalign, error);
+    ok = ok && gpu_wait(&gpu, error) && launch(run, instance, &gpu, error) && gpu_wait(&gpu, error);
     for (int i = 0; i < run->count; i++) {
-        ok = ok && collect_operand(&gpu, &run->operands[i], buffers[i].name, error);
-        gpu_free(&gpu, run->operands[i].memory);
+        ok = ok && collect_operand(&gpu, &run->operands[i], &buffers[i], error);
+        release_operand(&gpu, &run->operands[i]);
     }
     gpu_close(&gpu);
     return ok;
 }
 
-// Whether a view is its whole buffer in row-major order. If so, the operand takes its shape.
+// Whether a view is its whole buffer in row-major order. If so, the operand takes its shape, in which rows of
+// a packed type count bytes.
 static bool take_shape(Operand *operand, const View *view, const int64_t *results) {
     int64_t elements = 1;
-    bool is_packed = true;
+    bool is_dense = true;
     for (int dim = view->memory.rank - 1; dim >= 0; dim--) {
         operand->shape[dim] = results[view->memory.lengths[dim]];
-        is_packed = is_packed && (operand->shape[dim] == 1 || results[view->strides[dim]] == elements);
-        is_packed = !__builtin_mul_overflow(elements, operand->shape[dim], &elements) && is_packed;
+        bool picks_part = view->has_parts && dim == 0;
+        is_dense =
+            is_dense && (operand->shape[dim] == 1 || picks_part || results[view->strides[dim]] == elements);
+        is_dense = !__builtin_mul_overflow(elements, operand->shape[dim], &elements) && is_dense;
     }
     operand->rank = view->memory.rank;
-    return (is_packed || elements == 0) &&
+    if (dtype_is_packed(view->dtype)) {
+        int in_a_byte = 8 / DTYPES[view->dtype].bits;
+        if (operand->rank == 0 || operand->shape[operand->rank - 1] % in_a_byte)
+            return false;
+        operand->shape[operand->rank - 1] /= in_a_byte;
+        elements /= in_a_byte;
+    }
+    return (is_dense || elements == 0) &&
            (size_t)elements * (size_t)DTYPES[view->dtype].size == operand->bytes;
 }
 
 static bool write_operand(Run *run, int buffer, Error *error) {
     const weft_layout *layout = run->job.layout;
+    const Buffer *about = &layout->request.buffers[buffer];
     Operand *operand = &run->operands[buffer];
-    for (int i = 0; i < layout->view_count && !operand->has_shape; i++)
+    for (int i = 0; i < layout->view_count && !operand->has_shape && !about->is_record; i++)
         operand->has_shape =
             layout->views[i]->buffer == buffer && take_shape(operand, layout->views[i], run->results);
     if (!operand->has_shape) {
         operand->rank = 1;
-        operand->shape[0] = (int64_t)operand->bytes / layout->buffers[buffer].element_bytes;
+        operand->shape[0] = (int64_t)operand->bytes / DTYPES[file_type(about)].size;
     }
     Output output;
     if (!file_create(operand->output, &output, error))
         return false;
     char header[NPY_MAX_HEADER];
     if (is_npy(operand->output))
-        fwrite(
-            header, 1,
-            npy_format_header(layout->request.buffers[buffer].dtype, operand->shape, operand->rank, header),
-            output.stream);
+        fwrite(header, 1, npy_format_header(file_type(about), operand->shape, operand->rank, header),
+               output.stream);
     fwrite(operand->contents, 1, operand->bytes, output.stream);
     return file_commit(&output, error);
 }

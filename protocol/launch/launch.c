@@ -1,4 +1,4 @@
-// Writing a launch description as JSON, and binding one to values. launch_read.c reads it back.
+// Writing a launch description as JSON, and binding one to values. read.c reads it back.
 #include "protocol/launch/launch.h"
 
 #include "protocol/base/integers.h"
@@ -61,9 +61,10 @@ static void write_arguments(Text *out, const Launch *launch) {
         const Buffer *buffer = &launch->buffers[i];
         text_printf(out,
                     "%s{\"name\":\"%s\",\"kind\":\"buffer\",\"dtype\":\"%s\",\"offset\":%d,\"size\":8,"
-                    "\"read\":%s,\"written\":%s,\"table\":%s}",
+                    "\"read\":%s,\"written\":%s,\"table\":%s%s%s}",
                     comma(i), buffer->name, DTYPES[buffer->dtype].name, launch_argument_offset(launch, i),
-                    truth(buffer->read), truth(buffer->written), truth(buffer->is_table));
+                    truth(buffer->read), truth(buffer->written), truth(buffer->is_table),
+                    buffer->is_record ? ",\"record\":true" : "", buffer->has_parts ? ",\"parts\":true" : "");
     }
     for (int i = 0; i < launch->scalar_count; i++) {
         int size = launch->scalars[i].size, argument = launch->buffer_count + i;
@@ -88,11 +89,26 @@ static void write_variables(Text *out, const Program *program) {
     text_printf(out, "]");
 }
 
+static bool any_has_parts(const Launch *launch) {
+    for (int i = 0; i < launch->buffer_count; i++)
+        if (launch->buffers[i].has_parts)
+            return true;
+    return false;
+}
+
 // What a launch needs, each Value shown as its entry in `shown`: a result, or the index of a step.
 static void write_outputs(Text *out, const Launch *launch, const int64_t *shown) {
     text_printf(out, "\"grid\":%" PRId64 ",\"buffer_bytes\":[", shown[launch->grid]);
     for (int i = 0; i < launch->buffer_count; i++)
         text_printf(out, "%s%" PRId64, comma(i), shown[launch->buffers[i].bytes]);
+    if (any_has_parts(launch)) {
+        text_printf(out, "],\"part_bytes\":[");
+        for (int i = 0; i < launch->buffer_count; i++)
+            if (launch->buffers[i].has_parts)
+                text_printf(out, "%s%" PRId64, comma(i), shown[launch->buffers[i].part_bytes]);
+            else
+                text_printf(out, "%snull", comma(i));
+    }
     text_printf(out, "],\"scalars\":[");
     for (int i = 0; i < launch->scalar_count; i++) {
         int64_t number = shown[launch->scalars[i].value];
@@ -119,8 +135,10 @@ static bool *find_used(Arena *arena, const Launch *launch) {
     const Program *program = launch->program;
     bool *used = ARENA_NEW(arena, bool, program->instr_count);
     used[launch->grid] = true;
-    for (int i = 0; i < launch->buffer_count; i++)
+    for (int i = 0; i < launch->buffer_count; i++) {
         used[launch->buffers[i].bytes] = true;
+        used[launch->buffers[i].part_bytes] |= launch->buffers[i].has_parts;
+    }
     for (int i = 0; i < launch->scalar_count; i++)
         used[launch->scalars[i].value] = true;
     for (int at = 0; at < program->guard_count; at++) {

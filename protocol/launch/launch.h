@@ -17,6 +17,10 @@
 //               "guards": [{"holds": 5, "path": "...", "message": "...", "details": [2]}],
 //               "grid": 7, "buffer_bytes": [2, 2], "scalars": [0]}
 // where operands, "holds", "details" and the last three are indices of steps, which instr.h defines.
+//
+// A buffer's argument may also say "record": true, and then its "dtype" is the widest, or "parts": true, and
+// then it is an array of addresses. If any has parts, "part_bytes" stands beside "buffer_bytes": what each
+// part must hold, or null for a buffer that has none.
 #ifndef WEFT_PROTOCOL_LAUNCH_LAUNCH_H
 #define WEFT_PROTOCOL_LAUNCH_LAUNCH_H
 

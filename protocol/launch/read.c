@@ -92,6 +92,23 @@ static Value read_output(const Field *field, int64_t least, int64_t most) {
                                    : program_const(program, field_integer(field, least, most));
 }
 
+static Buffer read_buffer(const Field *item, const Field *outputs) {
+    Field dtype = field_member(item, "dtype"), sizes = field_member(outputs, "buffer_bytes");
+    Field part_sizes = field_member(outputs, "part_bytes");
+    Field size = field_item(&sizes, item->index), part_size = field_item(&part_sizes, item->index);
+    Buffer buffer = {.name = text_at(item, "name", field_identifier)};
+    buffer.dtype = field_dtype(&dtype);
+    buffer.read = boolean_at(item, "read");
+    buffer.written = boolean_at(item, "written");
+    buffer.is_table = boolean_at(item, "table");
+    buffer.is_record = field_read_boolean(item, "record", false);
+    buffer.has_parts = field_read_boolean(item, "parts", false);
+    buffer.bytes = read_output(&size, 0, MAX_VIEW_SIZE);
+    if (buffer.has_parts)
+        buffer.part_bytes = read_output(&part_size, 0, MAX_VIEW_SIZE);
+    return buffer;
+}
+
 static void read_arguments(const Field *root, const Field *outputs, Launch *launch) {
     Field list = field_member(root, "arguments");
     Field sizes = field_member(outputs, "buffer_bytes"), numbers = field_member(outputs, "scalars");
@@ -105,20 +122,15 @@ static void read_arguments(const Field *root, const Field *outputs, Launch *laun
     launch->buffers = buffers;
     launch->scalars = scalars;
     for (int i = 0; i < count; i++) {
-        Field item = field_item(&list, i), dtype = field_member(&item, "dtype");
+        Field item = field_item(&list, i);
         int scalar = i - launch->buffer_count, size = (int)integer_at(&item, "size", scalar < 0 ? 8 : 4, 8);
         if (is_second_choice(&item, "kind", "buffer", "scalar") != (scalar >= 0) || size % 4 != 0)
             field_fail(&item, "expected the buffers first, and then scalars of 4 or 8 bytes");
-        Field output = scalar < 0 ? field_item(&sizes, i) : field_item(&numbers, scalar);
-        if (scalar >= 0) {
-            scalars[scalar] = (Scalar){read_output(&output, INT64_MIN, INT64_MAX), size};
+        if (scalar < 0) {
+            buffers[i] = read_buffer(&item, outputs);
         } else {
-            buffers[i].name = text_at(&item, "name", field_identifier);
-            buffers[i].dtype = field_dtype(&dtype);
-            buffers[i].read = boolean_at(&item, "read");
-            buffers[i].written = boolean_at(&item, "written");
-            buffers[i].is_table = boolean_at(&item, "table");
-            buffers[i].bytes = read_output(&output, 0, MAX_VIEW_SIZE);
+            Field number = field_item(&numbers, scalar);
+            scalars[scalar] = (Scalar){read_output(&number, INT64_MIN, INT64_MAX), size};
         }
         int offset = launch_argument_offset(launch, i);
         integer_at(&item, "offset", offset, offset);

@@ -114,8 +114,8 @@ static const int64_t *descend_chain(const Launch *launch, const Transform *chain
     return index;
 }
 
-bool view_locate(const Request *request, const View *view, const int64_t *results, const void *const *tables,
-                 const int64_t *index, int64_t *offset) {
+bool view_locate_part(const Request *request, const View *view, const int64_t *results,
+                      const void *const *tables, const int64_t *index, int64_t *part, int64_t *offset) {
     for (int dim = 0; dim < view->shape.rank; dim++)
         if (!inside(index[dim], results[view->shape.lengths[dim]]))
             return false;
@@ -124,8 +124,15 @@ bool view_locate(const Request *request, const View *view, const int64_t *result
     at = descend_chain(&(Launch){request, results, tables}, view->chain, view->transform_count, at, levels);
     if (!at)
         return false;
+    *part = view->has_parts ? at[0] : 0;
     *offset = results[view->offset];
     for (int dim = 0; dim < view->memory.rank; dim++)
         *offset += at[dim] * results[view->strides[dim]];
     return true;
+}
+
+bool view_locate(const Request *request, const View *view, const int64_t *results, const void *const *tables,
+                 const int64_t *index, int64_t *offset) {
+    int64_t part;
+    return view_locate_part(request, view, results, tables, index, &part, offset);
 }

@@ -9,4 +9,8 @@
 bool view_locate(const Request *request, const View *view, const int64_t *results, const void *const *tables,
                  const int64_t *index, int64_t *offset);
 
+// The same for any view: `offset` is within `part`, which is 0 if the view has no parts.
+bool view_locate_part(const Request *request, const View *view, const int64_t *results,
+                      const void *const *tables, const int64_t *index, int64_t *part, int64_t *offset);
+
 #endif

@@ -129,10 +129,16 @@ typedef struct {
     bool read, written, is_table;
     bool is_record; // its views differ in type, and each counts offsets in its own elements
     bool has_parts;
-    Value bytes;             // that it must hold; with parts, those of their addresses
-    Value parts, part_bytes; // if it has parts: how many, and the bytes that each must hold
+    Value bytes;      // that it must hold; with parts, those of their addresses
+    Value part_bytes; // that each part must hold
+    Value parts;      // how many; a launch description leaves that to `bytes`
     int skew; // bytes that its pointer usually lies past a multiple of SKEW_PERIOD; it only guides plans
 } Buffer;
+
+// Whether it is no plain array of its type, so that files and arrays hold it as bytes.
+static inline bool buffer_is_bytes(const Buffer *buffer) {
+    return buffer->is_record || dtype_is_packed(buffer->dtype);
+}
 
 // What its pointer must be a multiple of.
 static inline int buffer_alignment(const Buffer *buffer) {
