@@ -1,5 +1,6 @@
 #include "jit/clash/region.h"
 
+#include "protocol/base/integers.h"
 #include "protocol/request/traits.h"
 
 #include <string.h>
@@ -66,6 +67,63 @@ static const Span *clip(Program *program, const Span *span, Value length, Value 
     Value count = value_plus(program, value_div(program, value_sub(program, end, first), step), 1);
     *empty = value_or(program, *empty, value_le(program, count, zero));
     return progression(program, first, step, count);
+}
+
+// The same for a span with gaps, which clip() would fill: only the term at `widest` is cut, so the others may
+// take the span past either end.
+static const Span *clip_term(Program *program, const Span *span, int widest, Value others, Value length,
+                             Value *empty) {
+    SpanTerm term = span->terms[widest];
+    Value zero = program_const(program, 0);
+    Value whole_steps_up = value_div(program, value_add(program, span->first, others), term.step);
+    Value begin = value_max(program, value_sub(program, zero, whole_steps_up), zero);
+    Value room = value_sub(program, value_plus(program, length, -1), span->first);
+    Value end = value_min(program, value_plus(program, value_div(program, room, term.step), 1), term.count);
+    Value count = value_sub(program, end, begin);
+    *empty = value_or(program, *empty, value_le(program, count, zero));
+    Span *cut = new_span(program, value_add(program, span->first, value_mul(program, begin, term.step)));
+    for (int i = 0; i < span->term_count; i++)
+        span_add_term(program, cut, span->terms[i].step, i == widest ? count : span->terms[i].count);
+    return cut;
+}
+
+Region region_of(Program *program, const View *view, Value unused) {
+    Value elements = value_product(program, view->shape.lengths, view->shape.rank);
+    Value empty =
+        value_or(program, value_at_most(program, elements, 0), value_at_most(program, view->extent, 0));
+    return (Region){view, whole_shape(program, view->shape), .unused = value_or(program, empty, unused),
+                    .empty = program_const(program, 0), .exact = program_const(program, 1)};
+}
+
+void region_narrow(Program *program, Region *region, int dim, const Span *span, bool is_inside) {
+    Value length = region->view->shape.lengths[dim];
+    Value ends = value_max(program, value_times(program, span->first, -1), last(program, span));
+    Value is_small =
+        value_at_most(program, value_max(program, ends, span_reach(program, span)), MAX_VIEW_SIZE);
+    if (value_never(program, is_small))
+        return;
+    region->exact = value_and(program, region->exact, is_small);
+    if (is_inside || span->term_count == 0) {
+        region->subscripts[dim] = is_inside ? span : clip(program, span, length, &region->empty);
+        return;
+    }
+    int widest = 0;
+    for (int i = 1; i < span->term_count; i++)
+        if (program->instrs[span->terms[i].step].high > program->instrs[span->terms[widest].step].high)
+            widest = i;
+    Span rest = {0};
+    for (int i = 0; i < span->term_count; i++)
+        if (i != widest)
+            span_add_term(program, &rest, span->terms[i].step, span->terms[i].count);
+    // Straying less than a length keeps the arithmetic further down from overflowing.
+    Value others = span_reach(program, &rest), strays_little = value_lt(program, others, length);
+    Value is_dense = value_le(program, span->terms[widest].step, value_plus(program, others, 1));
+    if (value_always(program, is_dense) || value_never(program, strays_little)) {
+        region->subscripts[dim] = clip(program, span, length, &region->empty);
+        return;
+    }
+    region->exact = value_and(program, region->exact, strays_little);
+    region->subscripts[dim] = clip_term(program, span, widest, others, length, &region->empty);
 }
 
 // Returns the span of the remainders by `radix`, and leaves that of the quotients.
@@ -181,16 +239,19 @@ static const Span *const **descend_chain(Program *program, const Transform *chai
     return levels;
 }
 
+// Parts lie apart, so their dimension adds nothing to an offset.
+static Span *offsets(Program *program, const View *view, const Span *const *spans) {
+    int first = view->has_parts;
+    return combine(program, view->offset, spans + first, view->strides + first, view->memory.rank - first);
+}
+
 static void trace(Program *program, Region *region) {
     const View *view = region->view;
     if (region->levels)
         return;
-    Value elements = value_product(program, view->shape.lengths, view->shape.rank);
-    region->empty = value_at_most(program, elements, 0);
-    region->empty = value_or(program, region->empty, value_at_most(program, view->extent, 0));
-    region->levels = descend_chain(program, view->chain, view->transform_count,
-                                   whole_shape(program, view->shape), &region->empty);
-    region->memory = *combine(program, view->offset, region->levels[0], view->strides, view->memory.rank);
+    region->levels =
+        descend_chain(program, view->chain, view->transform_count, region->subscripts, &region->empty);
+    region->memory = *offsets(program, view, region->levels[0]);
 }
 
 static Value step_is_one_to_one(Prover *prover, const Transform *t, const Span *const *upper);
@@ -245,7 +306,7 @@ static Value step_is_one_to_one(Prover *prover, const Transform *t, const Span *
 
 static bool is_packed(Program *program, const View *view) {
     Value stride = program_const(program, 1);
-    for (int dim = view->memory.rank - 1; dim >= 0; dim--) {
+    for (int dim = view->memory.rank - 1; dim >= view->has_parts; dim--) {
         if (view->strides[dim] != stride)
             return false;
         stride = value_mul(program, stride, view->memory.lengths[dim]);
@@ -259,11 +320,9 @@ static void judge_levels(Prover *prover, Region *region) {
     if (region->one_to_one)
         return;
     Value *holds = region->one_to_one = ARENA_NEW(program->arena, Value, view->transform_count + 1);
-    holds[0] =
-        is_packed(program, view)
-            ? program_const(program, 1)
-            : span_is_one_to_one(prover, combine(program, view->offset, whole_shape(program, view->memory),
-                                                 view->strides, view->memory.rank));
+    holds[0] = is_packed(program, view)
+                   ? program_const(program, 1)
+                   : span_is_one_to_one(prover, offsets(program, view, whole_shape(program, view->memory)));
     for (int k = 0; k < view->transform_count; k++) {
         const Transform *t = &view->chain[k];
         holds[k + 1] =
@@ -273,7 +332,11 @@ static void judge_levels(Prover *prover, Region *region) {
     }
 }
 
-Value region_is_one_to_one(Prover *prover, Region *region) {
+static Value is_empty(Program *program, const Region *region) {
+    return value_or(program, region->unused, value_and(program, region->empty, region->exact));
+}
+
+static Value view_is_one_to_one(Prover *prover, Region *region) {
     Program *program = prover->program;
     const View *view = region->view;
     judge_levels(prover, region);
@@ -288,17 +351,24 @@ Value region_is_one_to_one(Prover *prover, Region *region) {
     for (int k = 0; k < view->transform_count; k++)
         where_used = value_and(program, where_used,
                                step_is_one_to_one(prover, &view->chain[k], region->levels[k + 1]));
-    return value_or(program, value_or(program, everywhere, where_used), region->empty);
+    return value_or(program, everywhere, value_and(program, where_used, region->exact));
+}
+
+Value region_is_one_to_one(Prover *prover, Region *region, Value distinct) {
+    Program *program = prover->program;
+    Value holds = value_and(program, distinct, view_is_one_to_one(prover, region));
+    if (!value_always(program, holds))
+        trace(program, region); // which may show it to be empty
+    return value_or(program, holds, is_empty(program, region));
 }
 
 static bool same_numbers(const int32_t *a, int a_count, const int32_t *b, int b_count) {
     return a_count == b_count && (a_count == 0 || memcmp(a, b, (size_t)a_count * sizeof *a) == 0);
 }
 
-// The highest level up to which two views are one layout, and that layout may be one-to-one; or -1.
-static int shared_level(Prover *prover, Region *region, const View *b, bool trust_tables) {
-    const View *a = region->view;
-    if (a->offset != b->offset ||
+// The highest level up to which two views are one layout, or -1.
+static int equal_levels(const View *a, const View *b, bool trust_tables) {
+    if (a->offset != b->offset || DTYPES[a->dtype].bits != DTYPES[b->dtype].bits ||
         !same_numbers(a->memory.lengths, a->memory.rank, b->memory.lengths, b->memory.rank) ||
         !same_numbers(a->strides, a->memory.rank, b->strides, b->memory.rank))
         return -1;
@@ -307,10 +377,44 @@ static int shared_level(Prover *prover, Region *region, const View *b, bool trus
            transforms_are_equal(&a->chain[level], &b->chain[level]) &&
            (trust_tables || transform_has(&a->chain[level], TRAIT_NO_TABLE)))
         level++;
+    return level;
+}
+
+bool views_are_equal(const View *a, const View *b) {
+    return a->dtype == b->dtype && a->transform_count == b->transform_count &&
+           equal_levels(a, b, true) == a->transform_count;
+}
+
+// The same, where that layout may be one-to-one.
+static int shared_level(Prover *prover, Region *region, const View *b, bool trust_tables) {
+    int level = equal_levels(region->view, b, trust_tables);
     judge_levels(prover, region);
     while (level >= 0 && value_never(prover->program, region->one_to_one[level]))
         level--;
     return level;
+}
+
+// The region's offsets in pieces of `bits`, if `fits` holds.
+static const Span *in_pieces(Program *program, const Region *region, int bits, Value *fits) {
+    int pieces = DTYPES[region->view->dtype].bits / bits;
+    if (pieces == 1)
+        return &region->memory;
+    Span *span = new_span(program, program_const(program, 0));
+    span_add_scaled(program, span, &region->memory, program_const(program, pieces));
+    span_add_term(program, span, program_const(program, 1), program_const(program, pieces));
+    *fits = value_and(program, *fits, value_at_most(program, region->view->extent, MAX_VIEW_SIZE / pieces));
+    return span;
+}
+
+static Value misses_in_memory(Prover *prover, const Region *a, const Region *b) {
+    Program *program = prover->program;
+    int bits = (int)min64(DTYPES[a->view->dtype].bits, DTYPES[b->view->dtype].bits);
+    Value fits = program_const(program, 1);
+    const Span *of_a = in_pieces(program, a, bits, &fits), *of_b = in_pieces(program, b, bits, &fits);
+    Value misses = value_and(program, span_misses(prover, of_a, of_b), fits);
+    if (a->view->has_parts && !value_always(program, misses))
+        misses = value_or(program, misses, span_misses(prover, a->levels[0][0], b->levels[0][0]));
+    return misses;
 }
 
 Value region_misses(Prover *prover, Region *a, Region *b, bool trust_tables) {
@@ -328,12 +432,7 @@ Value region_misses(Prover *prover, Region *a, Region *b, bool trust_tables) {
         misses = value_and(program, misses, a->one_to_one[level]);
     }
     if (level < 0 || value_never(program, misses) || !value_always(program, a->one_to_one[level]))
-        misses = value_or(program, misses, span_misses(prover, &a->memory, &b->memory));
-    return value_or(program, value_or(program, misses, a->empty), b->empty);
-}
-
-bool region_is_fixed(const Program *program, const Region *region) {
-    const View *view = region->view;
-    return !view_has_variables(program, view) &&
-           chain_has(view->chain, view->transform_count, TRAIT_NO_TABLE);
+        misses = value_or(program, misses, misses_in_memory(prover, a, b));
+    misses = value_and(program, misses, value_and(program, a->exact, b->exact));
+    return value_or(program, value_or(program, misses, is_empty(program, a)), is_empty(program, b));
 }

@@ -2,21 +2,11 @@
 #ifndef WEFT_JIT_CLASH_SEARCH_H
 #define WEFT_JIT_CLASH_SEARCH_H
 
-#include "jit/clash/region.h"
+#include "jit/clash/uses.h"
 
-// One use of a buffer by a move.
-typedef struct {
-    Region region;
-    const Move *move;
-    bool writes;
-    bool is_table;
-    bool suspect; // no proof clears it, and it can be searched
-} Access;
-
-// Whether the two may not share an element; for one access, whether it may not reach one twice.
-bool clash_is_possible(const Access *a, const Access *b);
+bool can_search(const Request *request, const Use *use);
 
 // Fails with the first clash among the suspects. Otherwise, returns whether it visited all their indices.
-bool clash_search(Arena *arena, const Request *request, const Access *accesses, int count);
+bool clash_search(Arena *arena, const Request *request, const Use *uses, int count);
 
 #endif

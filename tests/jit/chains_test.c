@@ -90,6 +90,24 @@ static void check_chains(uint64_t first_seed, const char *target, const char *pl
         cr_expect_gt(draw.reached[kind], 0, "no %s plan was reached", KIND_NAMES[kind]);
 }
 
+// Scaling shows an element that is read after it was written, or written twice.
+Test(chains, in_place_with_any_candidate) {
+    Draw draw = {0};
+    for (draw.seed = 0; draw.seed < (uint64_t)CASES / 2 * trial_scale(); draw.seed++) {
+        Dice dice = {draw.seed};
+        json_t *view = random_view(&dice, random_shape(&dice, MOST_INDICES),
+                                   (RandomViewOptions){dice_below(&dice, 4), true, NULL});
+        json_object_set_new(view, "buffer", json_string("both"));
+        json_object_set_new(view, "dtype", json_string(draw.seed % 2 ? "f16" : "f32"));
+        json_t *request = json_pack("{sOsosi}", "src", view, "dst", view, "scale", 3);
+        trial_open(&draw.trial, request, NULL, draw.seed % 3 ? "sm_90" : "gfx90a", NULL);
+        trial_call(&draw.trial, redraw_routes, &draw);
+        trial_run(&draw.trial, draw.seed);
+        trial_close(&draw.trial);
+        json_decref(request);
+    }
+}
+
 Test(chains, with_the_planners_choice) {
     check_chains(0, "host", NULL, false);
 }

@@ -70,8 +70,35 @@ Test(clash, the_error_says_whether_it_was_found) {
                 ": element 4 of the buffer \"dst\" is written by dst at [0, 4] and again by dst at [1, 0]");
     expect_copy("[4096, 4096]", "'strides': [4095, 1]", NULL, "refused dst: " FOUND);
     expect_copy("[2, 4194304]", "'strides': [4194303, 1]", NULL, "refused dst: " DOUBTED);
-    expect_verdict("{'src': {'dtype': 'f32', 'shape': [4]}, 'dst': {'buffer': 'src'}}", NULL,
+    expect_verdict("{'src': {'dtype': 'f32', 'shape': [4]}, 'dst': {'buffer': 'src', 'offset': 1}}", NULL,
                    "refused dst: " FOUND);
+}
+
+Test(clash, a_copy_may_have_two_equal_views) {
+#define ROWS "'buffer': 'b', 'dtype': 'f32', 'shape': ['A', 8], 'strides': ['S', 1]"
+#define ROLLED ROWS ", 'chain': [{'op': 'roll', 'dim': 1, 'shift': 3}]"
+    const char *values = "{'A': 5, 'B': 0, 'S': 8}";
+    expect_verdict("{" VARS "'src': {" ROLLED "}, 'dst': {" ROLLED "}, 'scale': 2}", values, "ok");
+    expect_verdict("{" VARS "'src': {" ROWS "}, 'dst': {" ROWS "}, 'scale': {" ROWS "}}", values, "ok");
+    expect_verdict("{" VARS "'src': {" ROWS "}, 'dst': {" ROWS "}, 'scale': 2}", "{'A': 5, 'B': 0, 'S': 7}",
+                   "at launch dst");
+    expect_verdict("{" VARS "'src': {" ROWS "}, 'dst': {" ROLLED "}}", values, "at launch dst");
+    expect_verdict("{" VARS "'src': {" ROWS "}, 'dst': {" ROWS "}, 'mode': 'add'}", values, "at launch dst");
+    expect_verdict("{" VARS "'moves': [{'src': {" ROWS "}}, {'dst': {" ROWS "}, 'value': 0}]}", values,
+                   "at launch moves[1].dst");
+}
+
+Test(clash, what_is_assumed_disjoint_is_only_searched) {
+#define UNPACK                                                                                               \
+    "'src': {'dtype': 'f64', 'shape': [4, 4]}, 'dst': {'shape': [100], 'chain': [{'op': 'embed', 'dim': 0, " \
+    "'lengths': [97, 4], 'coefficients': [1, 1]}, {'op': 'gather', 'dim': 0, 'table': 'd', 'length': 4}]}"
+#define ASSUMED "'assume_disjoint': true, "
+    expect_verdict("{" UNPACK "}", NULL, "refused dst: " DOUBTED);
+    expect_verdict("{" ASSUMED UNPACK "}", NULL, "ok");
+    expect_verdict("{" ASSUMED "'src': {'dtype': 'u8', 'shape': [6, 8]}, 'dst': {'strides': [4, 1]}}", NULL,
+                   "refused dst: " FOUND);
+    expect_verdict("{" ASSUMED VARS "'src': {'dtype': 'u8', 'shape': [6, 8]}, 'dst': {'strides': ['S', 1]}}",
+                   "{'A': 0, 'B': 0, 'S': 4}", "ok");
 }
 
 // The rolled halves of a wrapped row miss each other, which no span can show.
