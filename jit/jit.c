@@ -6,6 +6,8 @@
 #include "jit/emit/index_function.h"
 #include "jit/emit/kernel.h"
 #include "jit/nest/mirror.h"
+#include "jit/nest/tables.h"
+#include "jit/nest/terms.h"
 #include "jit/passes.h"
 #include "jit/schedule/verify.h"
 #include "protocol/base/integers.h"
@@ -40,7 +42,7 @@ KernelPlan jit_plan(Arena *arena, Request *request, const JitOptions *options) {
     expr_pool_init(pool, arena, request->program);
 
     // A transpose in place reads what it writes, and has a schedule that makes that safe.
-    const Nest *mirrored = mirror_nest(pool, request, !options_are_plain(options));
+    Nest *mirrored = mirror_nest(pool, request, !options_are_plain(options));
     if (mirrored) {
         Request writes = mirror_writes(request);
         clash_check(arena, &writes);
@@ -51,11 +53,17 @@ KernelPlan jit_plan(Arena *arena, Request *request, const JitOptions *options) {
     clash_check(arena, request);
 
     // Lower each move to a loop nest over index expressions.
-    const Nest *nests[MAX_MOVES];
+    Nest *nests[MAX_MOVES];
     int count = 0;
     for (int i = 0; i < request->move_count; i++) {
         nests[count] = nest_build(pool, request, i, !options_are_plain(options));
         count += !nests[count]->is_empty;
+    }
+
+    // Rewrite the nests whose obvious order is slow.
+    for (int i = 0; i < count && options_allow_rewrites(options); i++) {
+        nest_follow_pages(nests[i]);
+        nest_gather_terms(nests[i]);
     }
 
     // Choose a plan for each nest, and build its route.

@@ -7,7 +7,10 @@ template <class Format> WEFT_DEVICE u16 sum_of(u16 a, u16 b) {
 }
 
 template <class Format> WEFT_DEVICE void atomic_add_narrow(u16 *element, u16 bits) {
-#if defined(WEFT_NVIDIA)
+#if defined(WEFT_NVIDIA) && __CUDA_ARCH__ >= 900
+    if constexpr (Format::MANTISSA == 10) asm volatile("red.global.add.noftz.f16 [%0], %1;" :: "l"(element), "h"(bits));
+    else asm volatile("red.global.add.noftz.bf16 [%0], %1;" :: "l"(element), "h"(bits));
+#elif defined(WEFT_NVIDIA)
     for (u16 expected = *element, seen; (seen = atomicCAS(element, expected, sum_of<Format>(expected, bits))) != expected;)
         expected = seen;
 #elif defined(WEFT_AMD)

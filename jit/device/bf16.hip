@@ -1,4 +1,5 @@
 struct BF16 {
+    enum { MANTISSA = 7 };
     WEFT_DEVICE void widen(u32 pair, float &low, float &high) {
         low = reinterpret<float>(pair << 16), high = reinterpret<float>(pair & 0xffff0000);
     }

@@ -1,4 +1,5 @@
 struct F16 {
+    enum { MANTISSA = 10 };
 #if defined(WEFT_NVIDIA)
     WEFT_DEVICE void widen(u32 pair, float &low, float &high) {
         asm("cvt.f32.f16 %0, %1;" : "=f"(low) : "h"((u16)pair));

@@ -45,8 +45,7 @@ static void emit_route(Kernel *kernel, const Route *route, const char *tile, boo
     Printer *printer = kernel->printer;
     if (kernel->halves > 1)
         tile = emit_pair_tile(printer, route, tile);
-    print_line(printer, "const %s tile = %s;",
-               print_type(expr_index(kernel->pool, INDEX_TILE, route->tiles->high)), tile);
+    print_index(printer, expr_index(kernel->pool, INDEX_TILE, route->tiles->high), tile);
     if (route->plan.staged) {
         const char *type = emit_element_type(goal_element_size(&route->goal, DST));
         const char *shared = kernel->halves == 1 ? "shared"
@@ -61,6 +60,7 @@ static void emit_route(Kernel *kernel, const Route *route, const char *tile, boo
     }
     if (route->plan.staged && repeats)
         print_line(printer, "barrier(); // before the next tile replaces this one");
+    print_settle(printer, INDEX_TILE);
 }
 
 static const char *alignment_test(const Kernel *kernel, const Route *route) {
@@ -82,8 +82,9 @@ static void emit_spare_route(Kernel *kernel, const MovePlan *move, const char *f
         const View *view = route->goal.nest->operands[operand].view;
         Expr *skew = goal_skew(&route->goal, operand);
         if (view && !expr_is(skew, 0)) {
-            print_line(printer, "const i32 %s = skew<%d>(%s);", print_expr(printer, skew),
-                       (int)skew->high + 1, print_buffer(printer, view->buffer));
+            print_index(printer, skew,
+                        arena_printf(kernel->pool->arena, "skew<%d>(%s)", (int)skew->high + 1,
+                                     print_buffer(printer, view->buffer)));
             kernel->needs_edges = true;
         }
     }
@@ -100,6 +101,8 @@ static void emit_spare_route(Kernel *kernel, const MovePlan *move, const char *f
     }
     emit_route(kernel, route, repeats ? "turn" : first_tile, repeats || kernel->strides);
     print_close(printer);
+    print_settle(printer, INDEX_DST_SKEW);
+    print_settle(printer, INDEX_SRC_SKEW);
 }
 
 static void emit_move(Kernel *kernel, const MovePlan *move, Expr *first_block) {

@@ -1,5 +1,6 @@
 #include "jit/emit/phase.h"
 
+#include "jit/emit/tidy.h"
 #include "protocol/base/integers.h"
 
 typedef struct {
@@ -8,7 +9,7 @@ typedef struct {
     const Phase *phase;
     const Nest *nest;
     bool converts, needs_edges;
-    Expr *assumed;    // the condition of the `if` that is open
+    Expr *common;     // the condition around a whole step
     const char *slot; // the subscript of a loaded value: one for each step of the batch, or none
     const char *loaded[OPERAND_SLOTS][MOST_ITEM_ELEMENTS];
 } Emitter;
@@ -58,7 +59,8 @@ static bool has_loads(const Emitter *e, int operand) {
 
 // Whether a load that is skipped may still be stored, as padding.
 static bool needs_default(const Emitter *e, int operand) {
-    return !e->phase->reads_shared && !expr_is(e->nest->operands[operand].access.valid, 1);
+    return e->phase->terms > 1 ||
+           (!e->phase->reads_shared && !expr_is(e->nest->operands[operand].access.valid, 1));
 }
 
 static const char *load_call(Emitter *e, int operand, const Transfer *load) {
@@ -87,7 +89,7 @@ static void emit_load(Emitter *e, int operand, int index) {
     const char *name = e->loaded[operand][index], *vector = vector_of(e, operand, load->count);
     const char *declaration = *e->slot ? "" : FORMAT(e, "Vec<%s> ", vector);
     Expr *valid = load->access.valid;
-    if (expr_is(valid, 1) || valid == e->assumed) {
+    if (expr_is(valid, 1)) {
         print_line(printer, "%s%s%s = %s;", declaration, name, e->slot, load_call(e, operand, load));
         return;
     }
@@ -121,6 +123,13 @@ static bool are_in_order(const Place *places, int count, int alignment) {
     return places[0].position % alignment == 0;
 }
 
+static bool are_all_one(const Place *places, int count) {
+    for (int i = 1; i < count; i++)
+        if (places[i].transfer != places[0].transfer || places[i].position != places[0].position)
+            return false;
+    return true;
+}
+
 // One word from up to four small elements. A short one repeats its last.
 static const char *packed_word(const Emitter *e, int operand, const Place *places, int count) {
     int per_word = 4 / element_size(e, operand), which = 0;
@@ -144,6 +153,9 @@ static const char *gathered(const Emitter *e, int operand, const Transfer *store
     if (loads->list[places[0].transfer].count == store->count &&
         are_in_order(places, store->count, store->count))
         return FORMAT(e, "%s%s", e->loaded[operand][places[0].transfer], e->slot);
+    if (element_size(e, operand) <= 8 && are_all_one(places, store->count))
+        return FORMAT(e, "filled<%s>(get(%s%s, %d))", vector_of(e, operand, store->count),
+                      e->loaded[operand][places[0].transfer], e->slot, places[0].position);
     int size = element_size(e, operand), count = (int)ceil_div(store->count * size, 4);
     Text words = {.arena = e->printer->pool->arena};
     for (int w = 0; w < count; w++) {
@@ -157,6 +169,34 @@ static const char *gathered(const Emitter *e, int operand, const Transfer *store
             text_printf(&words, "%s%s", w ? ", " : "", word);
     }
     return FORMAT(e, "Vec<%s>{{%s}}", vector_of(e, operand, store->count), words.data);
+}
+
+// Replaces each of the named vector's elements by `bits` where its condition fails.
+static void replace_unless(Emitter *e, const char *name, const Transfer *store, Expr *const *conditions,
+                           const char *bits) {
+    Printer *printer = e->printer;
+    bool is_uniform = true;
+    for (int i = 1; i < store->count; i++)
+        is_uniform &= conditions[store->elements[i]] == conditions[store->elements[0]];
+    for (int i = 0; i < (is_uniform ? 1 : store->count); i++) {
+        if (expr_is(conditions[store->elements[i]], 1))
+            continue;
+        const char *condition = print_operand(printer, conditions[store->elements[i]]);
+        if (is_uniform)
+            print_line(printer, "if (!%s) %s = filled<%s>(%s);", condition, name,
+                       vector_of(e, DST, store->count), bits);
+        else
+            print_line(printer, "if (!%s) replace(%s, %d, (%s)%s);", condition, name, i,
+                       emit_element_type(element_size(e, DST)), bits);
+        e->needs_edges |= !is_uniform;
+    }
+}
+
+static bool always_hold(const Transfer *store, Expr *const *conditions) {
+    for (int i = 0; i < store->count; i++)
+        if (!expr_is(conditions[store->elements[i]], 1))
+            return false;
+    return true;
 }
 
 // The pad value is not scaled or converted, so it goes in afterwards.
@@ -175,33 +215,44 @@ static const char *converted(Emitter *e, const Transfer *store) {
     const char *name = print_name(printer, "y"), *vector = vector_of(e, DST, store->count);
     print_line(printer, "Vec<%s> %s = convert%d(%s%s);", vector, name, e->nest->move, gathered(e, SRC, store),
                others.data);
-    Expr *const *valid = e->phase->source_valid;
-    bool is_uniform = true;
-    for (int i = 1; i < store->count; i++)
-        is_uniform &= valid[store->elements[i]] == valid[store->elements[0]];
-    for (int i = 0; i < (is_uniform ? 1 : store->count); i++) {
-        if (expr_is(valid[store->elements[i]], 1))
-            continue;
-        const char *condition = print_operand(printer, valid[store->elements[i]]);
-        if (is_uniform)
-            print_line(printer, "if (!%s) %s = filled<%s>(%s);", condition, name, vector, value_bits(e));
-        else
-            print_line(printer, "if (!%s) replace(%s, %d, (%s)%s);", condition, name, i,
-                       emit_element_type(element_size(e, DST)), value_bits(e));
-        e->needs_edges |= !is_uniform;
-    }
+    if (!always_hold(store, e->phase->source_valid))
+        replace_unless(e, name, store, e->phase->source_valid, value_bits(e));
     return name;
 }
 
+static const char *value_of(Emitter *e, const Transfer *store) {
+    if (!has_loads(e, SRC))
+        return FORMAT(e, "filled<%s>(%s)", vector_of(e, DST, store->count), value_bits(e));
+    return e->converts ? converted(e, store) : gathered(e, SRC, store);
+}
+
+// A term that does not exist counts as the number that changes no sum, which for floats is -0.
+static const char *sum_of_terms(Emitter *e, const Transfer *store) {
+    const DtypeInfo *type = &DTYPES[e->nest->operands[DST].view->dtype];
+    const char *nothing = type->kind == KIND_FLOAT ? FORMAT(e, "0x%llxull", 1ULL << (type->bits - 1)) : "0";
+    Text terms = {.arena = e->printer->pool->arena};
+    for (int t = 0; t < e->phase->terms; t++) {
+        Transfer term = *store;
+        for (int i = 0; i < term.count; i++)
+            term.elements[i] += t * e->phase->element_count;
+        const char *value = value_of(e, &term);
+        if (!always_hold(&term, e->phase->has_term)) {
+            const char *name = print_name(e->printer, "term");
+            print_line(e->printer, "Vec<%s> %s = %s;", vector_of(e, DST, term.count), name, value);
+            replace_unless(e, name, &term, e->phase->has_term, nothing);
+            value = name;
+        }
+        text_printf(&terms, "%s%s", t ? ", " : "", value);
+    }
+    return FORMAT(e, "sum_%s(%s)", type->name, terms.data);
+}
+
 static void emit_store(Emitter *e, const Transfer *store) {
-    const char *value = !has_loads(e, SRC)
-                            ? FORMAT(e, "filled<%s>(%s)", vector_of(e, DST, store->count), value_bits(e))
-                        : e->converts ? converted(e, store)
-                                      : gathered(e, SRC, store);
+    const char *value = e->phase->terms > 1 ? sum_of_terms(e, store) : value_of(e, store);
     const char *address = address_of(e, DST, store->access.offset);
     if (e->nest->values.adds && !e->phase->writes_shared)
-        print_line(e->printer, "atomic_add_%s(%s, get(%s, 0));",
-                   DTYPES[e->nest->operands[DST].view->dtype].name, address, value);
+        print_line(e->printer, "atomic_add_%s(%s, %s);", DTYPES[e->nest->operands[DST].view->dtype].name,
+                   address, value);
     else
         print_line(e->printer, "store%s(%s, %s);", access_suffix(e, DST), address, value);
 }
@@ -214,7 +265,7 @@ static void emit_stores(Emitter *e) {
             end++;
         if (expr_is(valid, 0))
             continue;
-        bool is_conditional = !expr_is(valid, 1) && valid != e->assumed;
+        bool is_conditional = !expr_is(valid, 1);
         if (is_conditional)
             print_open(e->printer, "if (%s)", print_expr(e->printer, valid));
         for (int k = i; k < end; k++)
@@ -225,6 +276,7 @@ static void emit_stores(Emitter *e) {
 }
 
 static void for_each_expr(const Emitter *e, void (*visit)(Printer *, Expr *)) {
+    visit(e->printer, e->common);
     FOR_EACH_OPERAND (operand, e->nest)
         for (int i = 0; (operand == DST || has_loads(e, operand)) && i < e->phase->transfers[operand].count;
              i++) {
@@ -234,8 +286,15 @@ static void for_each_expr(const Emitter *e, void (*visit)(Printer *, Expr *)) {
             visit(e->printer, access.valid);
             visit(e->printer, expr_named(access.offset, operand == DST ? "to" : "from"));
         }
-    for (int i = 0; e->converts && i < e->phase->element_count; i++)
-        visit(e->printer, e->phase->source_valid[i]);
+    const Transfers *stores = &e->phase->transfers[DST];
+    for (int i = 0; i < e->phase->element_count * e->phase->terms; i++) {
+        if (expr_is(stores->list[stores->places[i % e->phase->element_count].transfer].access.valid, 0))
+            continue;
+        if (e->converts)
+            visit(e->printer, e->phase->source_valid[i]);
+        if (e->phase->has_term)
+            visit(e->printer, e->phase->has_term[i]);
+    }
 }
 
 static void open_loop(const Emitter *e, const char *counter, int count, bool unrolled) {
@@ -268,18 +327,13 @@ static void emit_batched(Emitter *e) {
 
 static void emit_step_by_step(Emitter *e) {
     const Phase *phase = e->phase;
-    const Transfers *stores = &phase->transfers[DST];
     if (phase->steps > 1)
         open_loop(e, "step", phase->steps, phase->unrolled);
-    // Where every store has one condition, it serves the loads too.
-    e->assumed = expr_is(stores->list[0].access.valid, 1) ? NULL : stores->list[0].access.valid;
-    for (int i = 1; i < stores->count; i++)
-        e->assumed = stores->list[i].access.valid == e->assumed ? e->assumed : NULL;
-    if (e->assumed)
-        print_open(e->printer, "if (%s)", print_expr(e->printer, e->assumed));
+    if (!expr_is(e->common, 1))
+        print_open(e->printer, "if (%s)", print_expr(e->printer, e->common));
     emit_loads(e);
     emit_stores(e);
-    if (e->assumed)
+    if (!expr_is(e->common, 1))
         print_close(e->printer);
     if (phase->steps > 1)
         print_close(e->printer);
@@ -287,6 +341,7 @@ static void emit_step_by_step(Emitter *e) {
 
 bool emit_phase(Printer *printer, const Route *route, const Phase *phase) {
     Emitter e = {.printer = printer, .route = route, .phase = phase, .nest = route->goal.nest, .slot = ""};
+    e.phase = phase = phase_tidy(route, phase, &e.common);
     e.converts = !phase->reads_shared && has_loads(&e, SRC) && e.nest->values.converts;
     if (expr_is(phase->when, 0))
         return false;

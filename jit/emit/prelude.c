@@ -5,7 +5,8 @@
 #include "jit/nest/values.h"
 
 extern const char DEVICE_PLATFORM[], DEVICE_VECTOR[], DEVICE_CONVERT[], DEVICE_SCALE[], DEVICE_SATURATE[],
-    DEVICE_NARROW[], DEVICE_F16[], DEVICE_BF16[], DEVICE_F8[], DEVICE_ATOMIC[], DEVICE_ATOMIC16[];
+    DEVICE_NARROW[], DEVICE_F16[], DEVICE_BF16[], DEVICE_F8[], DEVICE_ATOMIC[], DEVICE_ATOMIC16[],
+    DEVICE_ADD[], DEVICE_ADD16[];
 
 // Each needs only those before it.
 typedef enum {
@@ -20,12 +21,15 @@ typedef enum {
     PART_F8,
     PART_ATOMIC,
     PART_ATOMIC16,
+    PART_ADD,
+    PART_ADD16,
     PART_COUNT,
 } Part;
 
 static const char *const PARTS[PART_COUNT] = {
-    DEVICE_PLATFORM, DEVICE_VECTOR, DEVICE_CONVERT, DEVICE_SCALE,  DEVICE_SATURATE, DEVICE_NARROW,
-    DEVICE_F16,      DEVICE_BF16,   DEVICE_F8,      DEVICE_ATOMIC, DEVICE_ATOMIC16,
+    DEVICE_PLATFORM, DEVICE_VECTOR, DEVICE_CONVERT, DEVICE_SCALE, DEVICE_SATURATE,
+    DEVICE_NARROW,   DEVICE_F16,    DEVICE_BF16,    DEVICE_F8,    DEVICE_ATOMIC,
+    DEVICE_ATOMIC16, DEVICE_ADD,    DEVICE_ADD16,
 };
 
 // The floats narrower than f32: their struct, and where it is defined.
@@ -131,19 +135,26 @@ static void emit_conversion(Prelude *prelude, const Values *values, int number) 
     text_printf(out, ") {\n    return %s;\n}\n\n", encode(prelude, values, values->stored));
 }
 
-static void emit_atomic_add(Prelude *prelude, Dtype dtype) {
+static void emit_additions(Prelude *prelude, Dtype dtype) {
     Text *out = &prelude->functions;
     int bits = bits_of(dtype);
-    prelude->needs[PART_CONVERT] = prelude->needs[FORMATS[dtype].name ? PART_ATOMIC16 : PART_ATOMIC] = true;
-    text_printf(out, "WEFT_DEVICE void atomic_add_%s(u%d *element, u%d bits) { ", DTYPES[dtype].name, bits,
-                bits);
-    if (FORMATS[dtype].name)
-        text_printf(out, "atomic_add_narrow<%s>", use_format(prelude, dtype));
-    else if (DTYPES[dtype].kind == KIND_FLOAT)
-        text_printf(out, "atomic_add<%s>", type_name(dtype));
-    else
-        text_printf(out, "atomic_add<u%d>", bits);
-    text_printf(out, "(element, bits); }\n\n");
+    const char *type = arena_printf(out->arena, "u%d", bits), *suffix = ""; // integers wrap
+    if (FORMATS[dtype].name) {
+        type = use_format(prelude, dtype);
+        suffix = "_narrow";
+    } else if (DTYPES[dtype].kind == KIND_FLOAT) {
+        type = type_name(dtype);
+    }
+    prelude->needs[PART_CONVERT] = prelude->needs[*suffix ? PART_ATOMIC16 : PART_ATOMIC] = true;
+    prelude->needs[*suffix ? PART_ADD16 : PART_ADD] = true;
+    text_printf(out,
+                "template <int N> WEFT_DEVICE void atomic_add_%s(u%d *to, Vec<u%d, N> x) { "
+                "atomic_add_vector%s<%s>(to, x); }\n",
+                DTYPES[dtype].name, bits, bits, suffix, type);
+    text_printf(out,
+                "template <class... Terms> WEFT_DEVICE auto sum_%s(Terms... x) { return "
+                "sum_vectors%s<%s>(x...); }\n\n",
+                DTYPES[dtype].name, suffix, type);
 }
 
 void emit_prelude(Text *out, const Request *request) {
@@ -156,7 +167,7 @@ void emit_prelude(Text *out, const Request *request) {
         if (values.converts)
             emit_conversion(&prelude, &values, i);
         if (values.adds && !adds[dtype])
-            emit_atomic_add(&prelude, dtype);
+            emit_additions(&prelude, dtype);
         adds[dtype] |= values.adds;
     }
     for (int part = 0; part < PART_COUNT; part++)

@@ -9,7 +9,7 @@
 //     template <int N> WEFT_DEVICE Vec<D, N> convertK(Vec<S, N> x)                     or, with any scale,
 //     template <int N> WEFT_DEVICE Vec<D, N> convertK(Vec<S, N> x, Vec<C, N> scale)    (bits of scale_dtype)
 // - for each type T that a move adds to,
-//     WEFT_DEVICE void atomic_add_T(D *element, D bits)
+//     template <int N> WEFT_DEVICE void atomic_add_T(D *to, Vec<D, N> x)     and sum_T(x...), of such Vecs
 void emit_prelude(Text *out, const Request *request);
 
 #endif

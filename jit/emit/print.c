@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 // A longer sum of launch-time values is left to the host.
 enum { MOST_INLINE_TERMS = 3 };
@@ -23,6 +24,8 @@ typedef struct {
     bool is_compound;
     const char *comment;
 } Phrase;
+
+static const char *const INDICES[] = {"tile", "thread", "step", "src_skew", "dst_skew"};
 
 #define FORMAT(printer, ...) arena_printf((printer)->pool->arena, __VA_ARGS__)
 
@@ -60,6 +63,24 @@ void print_close(Printer *printer) {
 void print_else(Printer *printer, const char *condition) {
     printer->depth--;
     print_open(printer, "} else%s", condition ? FORMAT(printer, " if (%s)", condition) : "");
+}
+
+void print_index(Printer *printer, Expr *index, const char *value) {
+    if (index->op != EXPR_INDEX) // it has only one value
+        return;
+    printer->offers[index->number].begin = printer->out->size;
+    print_line(printer, "const %s %s = %s;", print_type(index), INDICES[index->number], value);
+    printer->offers[index->number].end = printer->out->size;
+}
+
+void print_settle(Printer *printer, IndexKind index) {
+    Text *out = printer->out;
+    size_t begin = printer->offers[index].begin, end = printer->offers[index].end;
+    if (begin == end)
+        return;
+    memmove(out->data + begin, out->data + end, out->size + 1 - end);
+    out->size -= end - begin;
+    printer->offers[index].end = begin;
 }
 
 const char *print_name(Printer *printer, const char *stem) {
@@ -365,13 +386,15 @@ static Phrase phrase_of_lookup(Printer *printer, const Expr *e) {
 }
 
 static const char *text_of_leaf(Printer *printer, Expr *e) {
-    static const char *const INDICES[] = {"tile", "thread", "step", "src_skew", "dst_skew"};
+
     if (expr_is_const(e))
         return literal(printer, e->number);
     if (e->op == EXPR_AXIS)
         return FORMAT(printer, "i%d", (int)e->number);
-    if (e->op == EXPR_INDEX)
+    if (e->op == EXPR_INDEX) {
+        printer->offers[e->number].end = printer->offers[e->number].begin;
         return INDICES[e->number];
+    }
     if (printer->style == STYLE_KERNEL)
         return scalar(printer, expr_to_value(printer->pool, e), expr_is_wide(e) ? 8 : 4);
     const Variable *variable = &printer->pool->program->variables[e->number];

@@ -22,6 +22,9 @@ typedef struct {
     PrintStyle style;
     Text *out;
     int depth, scopes[MOST_SCOPES], scope_count, name_count;
+    struct {
+        size_t begin, end; // in `out`; equal once the line is known to be needed
+    } offers[INDEX_KINDS];
     Scalar *scalars;
     int scalar_count;
 } Printer;
@@ -32,6 +35,11 @@ void print_line(Printer *printer, const char *format, ...) __attribute__((format
 void print_open(Printer *printer, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void print_close(Printer *printer);
 void print_else(Printer *printer, const char *condition); // NULL for a plain else
+
+// Declares an index as `value`. print_settle() takes the line back unless the index was printed in between,
+// so call that at the end of its scope, innermost first.
+void print_index(Printer *printer, Expr *index, const char *value);
+void print_settle(Printer *printer, IndexKind index);
 
 // Announce every use before printing any, so that what is shared gets a name.
 void print_expect(Printer *printer, Expr *e);

@@ -74,6 +74,7 @@ typedef struct {
     uint64_t work;   // nodes asked for so far: a clock that keeps planning bounded and deterministic
     Expr **of_value; // memo of expr_from_value()
     int value_count;
+    int table_runs[MAX_BUFFERS]; // by buffer: the consecutive entries that planning expects of a table, or 0
 } ExprPool;
 
 void expr_pool_init(ExprPool *pool, Arena *arena, Program *program);
@@ -137,6 +138,18 @@ Expr *expr_non_negative(ExprPool *pool, Expr *a);
 Expr *expr_less(ExprPool *pool, Expr *a, Expr *b);
 Expr *expr_inside(ExprPool *pool, Expr *index, Expr *length);
 Expr *expr_and(ExprPool *pool, Expr *a, Expr *b);
+
+// A condition is a set of tests that must all hold. These give the tests that both have, and those of `a`
+// that `known` lacks, which is all that is left to check where `known` holds.
+Expr *expr_common_tests(ExprPool *pool, Expr *a, Expr *b);
+Expr *expr_given(ExprPool *pool, Expr *a, Expr *known);
+
+static inline int expr_test_count(const Expr *condition) {
+    return condition->op == EXPR_ALL ? condition->count : 1;
+}
+static inline Expr *expr_test(Expr *condition, int i) {
+    return condition->op == EXPR_ALL ? condition->terms[i].atom : condition;
+}
 
 // a / b if b divides a as a polynomial, else NULL.
 Expr *expr_exact_quotient(ExprPool *pool, Expr *a, Expr *b);

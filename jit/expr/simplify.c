@@ -331,12 +331,33 @@ Expr *expr_and(ExprPool *pool, Expr *a, Expr *b) {
     Sum set = {.pool = pool}; // a sum keeps its atoms ordered and distinct
     Expr *const sides[] = {a, b};
     for (int side = 0; side < 2; side++)
-        for (int i = 0; i < (sides[side]->op == EXPR_ALL ? sides[side]->count : 1); i++)
-            sum_add(&set, sides[side]->op == EXPR_ALL ? sides[side]->terms[i].atom : sides[side], 1);
+        for (int i = 0; i < expr_test_count(sides[side]); i++)
+            sum_add(&set, expr_test(sides[side], i), 1);
     Term *terms = set.spilled ? set.spilled : set.first;
     for (int i = 0; i < set.count; i++)
         terms[i].scale = 1;
     return expr_intern(pool, (Expr){.op = EXPR_ALL, .count = set.count, .terms = terms});
+}
+
+// The tests of `a` that are among those of `b`, or that are not.
+static Expr *select_tests(ExprPool *pool, Expr *a, Expr *b, bool among) {
+    Expr *selected = expr_const(pool, 1);
+    for (int i = 0; i < expr_test_count(a); i++) {
+        bool found = false;
+        for (int k = 0; k < expr_test_count(b); k++)
+            found |= expr_test(a, i) == expr_test(b, k);
+        if (found == among)
+            selected = expr_and(pool, selected, expr_test(a, i));
+    }
+    return selected;
+}
+
+Expr *expr_common_tests(ExprPool *pool, Expr *a, Expr *b) {
+    return a == b ? a : select_tests(pool, a, b, true);
+}
+
+Expr *expr_given(ExprPool *pool, Expr *a, Expr *known) {
+    return expr_is_const(a) || expr_is_const(known) ? a : select_tests(pool, a, known, false);
 }
 
 Expr *expr_flatten(ExprPool *pool, Expr *const *digits, Expr *const *lengths, int count) {

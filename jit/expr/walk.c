@@ -62,10 +62,17 @@ void expr_visit(ExprPool *pool, Expr *e, void (*visit)(Expr *node, void *context
     visit(e, context);
 }
 
-static int64_t evaluate_lookup(const Expr *e, const Point *point, int64_t entry, int64_t limit,
-                               int64_t entries) {
+// An entry of a table whose runs begin at scattered places.
+static int64_t likely_entry(int64_t entry, int64_t limit, int64_t run) {
+    run = max64(min64(run, limit), 1);
+    int64_t scattered = (int64_t)((uint64_t)floor_div(entry, run) * 0x9E3779B97F4A7C15U >> 20);
+    return floor_mod(scattered, limit / run) * run + floor_mod(entry, run);
+}
+
+static int64_t evaluate_lookup(const ExprPool *pool, const Expr *e, const Point *point, int64_t entry,
+                               int64_t limit, int64_t entries) {
     if (!point->tables)
-        return floor_mod((int64_t)((uint64_t)entry * 0x9E3779B97F4A7C15U >> 20), limit);
+        return likely_entry(entry, limit, pool->table_runs[e->number]);
     int64_t found = entry >= 0 && entry < entries ? ((const int64_t *)point->tables[e->number])[entry] : -1;
     return found >= 0 && found < limit ? found : -1;
 }
@@ -90,7 +97,7 @@ static int64_t evaluate_node(ExprPool *pool, Expr *e, const Point *point) {
     case EXPR_XOR: return a ^ b;
     case EXPR_MIN: return min64(a, b);
     case EXPR_MAX: return max64(a, b);
-    case EXPR_LOOKUP: return evaluate_lookup(e, point, a, b, expr_evaluate(pool, e->c, point));
+    case EXPR_LOOKUP: return evaluate_lookup(pool, e, point, a, b, expr_evaluate(pool, e->c, point));
     case EXPR_NON_NEGATIVE: return a >= 0;
     default: return (int64_t)total;
     }

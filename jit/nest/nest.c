@@ -6,14 +6,19 @@
 
 enum { MOST_SPLIT_ROUNDS = 8, STRIDE_SAMPLES = 5 };
 
-static Expr *axis_index(const Nest *nest, int axis) {
+Expr *nest_index(const Nest *nest, int axis) {
     return expr_axis(nest->pool, axis, nest->axes[axis].length);
 }
 
-static void replace_axes(Nest *nest, Expr *const *values) {
-    FOR_EACH_OPERAND (operand, nest)
-        nest->operands[operand].access =
-            access_substitute(nest->pool, nest->operands[operand].access, values);
+void nest_replace_axes(Nest *nest, Expr *const *values) {
+    FOR_EACH_OPERAND (operand, nest) {
+        NestOperand *o = &nest->operands[operand];
+        o->access = access_substitute(nest->pool, o->access, values);
+        for (int t = 0; o->terms && t < nest->term_count; t++)
+            o->terms[t] = access_substitute(nest->pool, o->terms[t], values);
+    }
+    for (int t = 0; nest->has_term && t < nest->term_count; t++)
+        nest->has_term[t] = expr_substitute(nest->pool, nest->has_term[t], values);
 }
 
 static void visit_nest(const Nest *nest, void (*visit)(Expr *node, void *context), void *context) {
@@ -34,7 +39,7 @@ static void select_axes(Nest *nest, const int *kept, int count) {
         axes[k] = nest->axes[kept[k]];
         values[kept[k]] = expr_axis(nest->pool, k, axes[k].length);
     }
-    replace_axes(nest, values);
+    nest_replace_axes(nest, values);
     memcpy(nest->axes, axes, sizeof axes);
     nest->rank = count ? count : 1;
 }
@@ -83,11 +88,11 @@ static bool split_axes(Nest *nest) {
         if (inner && nest->rank < MAX_RANK) {
             nest->axes[nest->rank].length = expr_exact_quotient(pool, nest->axes[k].length, inner);
             nest->axes[k].length = inner;
-            outer_index = expr_mul(pool, axis_index(nest, nest->rank++), inner);
+            outer_index = expr_mul(pool, nest_index(nest, nest->rank++), inner);
         }
-        values[k] = expr_add(pool, outer_index, axis_index(nest, k));
+        values[k] = expr_add(pool, outer_index, nest_index(nest, k));
     }
-    replace_axes(nest, values);
+    nest_replace_axes(nest, values);
     return nest->rank > old_rank;
 }
 
@@ -176,11 +181,11 @@ static void flip_descending_axes(Nest *nest) {
     find_steps(nest, DST);
     for (int k = 0; k < nest->rank; k++) {
         const Axis *axis = &nest->axes[k];
-        values[k] = axis_index(nest, k);
+        values[k] = nest_index(nest, k);
         if (axis->step[DST] && axis->step[DST]->high < 0)
             values[k] = expr_sub(nest->pool, expr_plus(nest->pool, axis->length, -1), values[k]);
     }
-    replace_axes(nest, values);
+    nest_replace_axes(nest, values);
 }
 
 static void sort_by_stride(const Nest *nest, int operand, int *order) {
@@ -194,6 +199,8 @@ static void sort_by_stride(const Nest *nest, int operand, int *order) {
 }
 
 static bool can_fuse(const Nest *nest, int inner, int outer) {
+    if (nest->has_term && nest->has_term[0]->axes & (bit(inner) | bit(outer)))
+        return false;
     FOR_EACH_OPERAND (operand, nest) {
         Expr *low = nest->axes[inner].step[operand], *high = nest->axes[outer].step[operand];
         if (!low || !high || nest->operands[operand].access.valid->axes & (bit(inner) | bit(outer)) ||
@@ -240,6 +247,7 @@ Nest *nest_build(ExprPool *pool, const Request *request, int move, bool rewrite)
     Nest *nest = ARENA_NEW(pool->arena, Nest, 1);
     nest->pool = pool;
     nest->move = move;
+    nest->term_count = 1;
     nest->values = values_of(graph);
     nest->rank = graph->axis_count;
     for (int k = 0; k < nest->rank; k++)
@@ -267,6 +275,37 @@ Nest *nest_build(ExprPool *pool, const Request *request, int move, bool rewrite)
     return nest;
 }
 
+static void drop_unit_axes(Nest *nest) {
+    int kept[MAX_RANK], count = 0;
+    for (int k = 0; k < nest->rank; k++)
+        if (!expr_is(nest->axes[k].length, 1))
+            kept[count++] = k;
+    select_axes(nest, kept, count);
+}
+
+void nest_restore(Nest *nest) {
+    drop_unit_axes(nest);
+    if (nest->term_count == 1) {
+        measure(nest);
+        sort_and_fuse_axes(nest);
+    }
+    finish(nest);
+}
+
+Expr *nest_split_axis(Nest *nest, int axis, int64_t length) {
+    ExprPool *pool = nest->pool;
+    ARENA_ASSERT(pool->arena, nest->rank < MAX_RANK);
+    Expr *values[MAX_RANK], *whole = nest->axes[axis].length;
+    nest->axes[axis].length = expr_const(pool, length);
+    nest->axes[nest->rank++] =
+        (Axis){.length = expr_div_by(pool, expr_plus(pool, whole, length - 1), length)};
+    for (int k = 0; k < nest->rank; k++)
+        values[k] = nest_index(nest, k);
+    values[axis] = expr_add(pool, values[axis], expr_times(pool, values[nest->rank - 1], length));
+    nest_replace_axes(nest, values);
+    return expr_divisor(whole) % length == 0 ? expr_const(pool, 1) : expr_less(pool, values[axis], whole);
+}
+
 // Makes the first of an operand's `count` fastest axes stand for them all.
 static void merge_axes(Nest *nest, int operand, int count) {
     ARENA_ASSERT(nest->pool->arena, count >= 1 && count <= nest->rank);
@@ -274,19 +313,19 @@ static void merge_axes(Nest *nest, int operand, int count) {
     Expr *values[MAX_RANK], *lengths[MAX_RANK] = {0}, *digits[MAX_RANK],
                             *length = nest_run_length(nest, operand, count);
     for (int k = 0; k < nest->rank; k++)
-        values[k] = axis_index(nest, k);
+        values[k] = nest_index(nest, k);
     for (int i = 0; i < count; i++) {
         lengths[i] = nest->axes[axes[i]].length;
         nest->axes[axes[i]].length = i ? expr_const(nest->pool, 1) : length;
     }
-    expr_unflatten(nest->pool, axis_index(nest, axes[0]), lengths, count, digits);
+    expr_unflatten(nest->pool, nest_index(nest, axes[0]), lengths, count, digits);
     for (int i = 0; i < count; i++)
         values[axes[i]] = digits[i];
     // In its own operand the merged axis is linear by construction, whether or not the rules could see it.
     Expr *own[MAX_RANK];
     memcpy(own, values, sizeof own);
     for (int i = 0; i < count; i++)
-        own[axes[i]] = axis_index(nest, axes[i]);
+        own[axes[i]] = nest_index(nest, axes[i]);
     FOR_EACH_OPERAND (each, nest)
         nest->operands[each].access =
             access_substitute(nest->pool, nest->operands[each].access, each == operand ? own : values);
@@ -298,11 +337,7 @@ Nest *nest_merge(const Nest *nest, int dst_axes, int src_axes) {
     merged->merged_src = src_axes;
     merge_axes(merged, DST, dst_axes);
     merge_axes(merged, SRC, src_axes);
-    int kept[MAX_RANK], count = 0;
-    for (int k = 0; k < nest->rank; k++)
-        if (!expr_is(merged->axes[k].length, 1))
-            kept[count++] = k;
-    select_axes(merged, kept, count);
+    drop_unit_axes(merged);
     finish(merged);
     return merged;
 }

@@ -21,6 +21,7 @@ typedef struct {
     const View *view;
     int size; // of an element, in bytes
     Access access;
+    Access *terms;       // of a read that is summed: one for each term. `access` is then a typical one
     int order[MAX_RANK]; // the axes from its fastest to its slowest; broadcast ones last
 } NestOperand;
 
@@ -40,6 +41,9 @@ typedef struct {
     Axis axes[MAX_RANK];
     int read_count; // at least 1
     NestOperand operands[OPERAND_SLOTS];
+    int term_count;             // the values that a thread adds up before each store: see terms.h
+    Expr **has_term;            // for each, where it exists; NULL if the only one always does
+    int page;                   // see tables.h; else 0
     int complexity;             // nodes in all the accesses
     int merged_dst, merged_src; // the arguments of nest_merge(), if that made it; else 0
     bool is_mirrored;           // it transposes the axes `mirror` in place; see mirror.h
@@ -48,6 +52,17 @@ typedef struct {
 
 // Without `rewrite` the axes stay the view's own.
 Nest *nest_build(ExprPool *pool, const Request *request, int move, bool rewrite);
+
+// For passes that rewrite a nest. They add or shorten axes, say what each old index has become, and then
+// restore the nest's form. Restoring it drops axes of length 1, and sorts and fuses the others unless terms
+// are summed.
+Expr *nest_index(const Nest *nest, int axis);
+void nest_replace_axes(Nest *nest, Expr *const *values);
+void nest_restore(Nest *nest);
+
+// Makes the axis `length` long, and adds one that counts its repeats. Returns where the old index is in
+// range.
+Expr *nest_split_axis(Nest *nest, int axis, int64_t length);
 
 // The nest with the destination's `dst_axes` fastest axes merged into one, and likewise the source's. They
 // must be contiguous, and not the same axes. That brings division back, but lets a tile be cut anywhere along

@@ -20,13 +20,13 @@ enum { KIB = 1024 };
 #define AMD(name, lanes, compute_units, threads, line) \
     {.family = (name), .wave = (lanes), .units = (compute_units), .threads_per_unit = (threads), \
      .shared_per_unit = 64 * KIB, .shared_per_block = 16 * KIB, .banks = 32, .bank_bytes = 4, \
-     .line_bytes = (line), .sector_bytes = 64, .max_threads = UINT32_MAX}
+     .line_bytes = (line), .sector_bytes = 64, .atomic_bytes = 4, .max_threads = UINT32_MAX}
 
 // A grid holds 2^31 - 1 blocks, and no block is smaller than a warp.
-#define NVIDIA(name, multiprocessors, threads, unit_kib, block_kib) \
+#define NVIDIA(name, multiprocessors, threads, unit_kib, block_kib, atomic) \
     {.family = (name), .wave = 32, .units = (multiprocessors), .threads_per_unit = (threads), \
      .shared_per_unit = (unit_kib) * KIB, .shared_per_block = (block_kib) * KIB, .banks = 32, .bank_bytes = 4, \
-     .line_bytes = 128, .sector_bytes = 32, .max_threads = (int64_t)INT32_MAX * 32}
+     .line_bytes = 128, .sector_bytes = 32, .atomic_bytes = (atomic), .max_threads = (int64_t)INT32_MAX * 32}
 // clang-format on
 
 // The first row whose prefix matches wins.
@@ -48,12 +48,12 @@ static const struct {
     {"gfx1", AMD("other AMD, wave 32", 32, 96, 1024, 128)},
     {"gfx", AMD("other AMD, wave 64", 64, 304, 2048, 128)},
 
-    {"sm_75", NVIDIA("Turing", 72, 1024, 64, 16)},
-    {"sm_80", NVIDIA("Ampere", 108, 2048, 164, 40)},
-    {"sm_90", NVIDIA("Hopper", 132, 2048, 228, 48)},
-    {"sm_10", NVIDIA("Blackwell", 148, 2048, 228, 48)},
-    {"host", NVIDIA("host", 132, 2048, 228, 48)},
-    {"", NVIDIA("other NVIDIA", 128, 1536, 100, 24)},
+    {"sm_75", NVIDIA("Turing", 72, 1024, 64, 16, 4)},
+    {"sm_80", NVIDIA("Ampere", 108, 2048, 164, 40, 4)},
+    {"sm_90", NVIDIA("Hopper", 132, 2048, 228, 48, 16)},
+    {"sm_10", NVIDIA("Blackwell", 148, 2048, 228, 48, 16)},
+    {"host", NVIDIA("host", 132, 2048, 228, 48, 16)},
+    {"", NVIDIA("other NVIDIA", 128, 1536, 100, 24, 4)},
 };
 
 const Chip *chip_for(const Target *target) {

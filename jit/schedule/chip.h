@@ -16,6 +16,7 @@ typedef struct {
     int banks, bank_bytes; // of shared memory
     int line_bytes;        // a first-level cache line
     int sector_bytes;      // the smallest write that memory takes without reading first
+    int atomic_bytes;      // of f32, f16 or bf16, that one instruction or exchange can add to
     int64_t max_threads;   // in one launch: grid x block
 } Chip;
 

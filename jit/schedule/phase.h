@@ -13,10 +13,12 @@ typedef struct {
     int batch;     // steps whose loads are all issued before their stores; it divides `steps`
     bool unrolled; // for a batch of 1
     bool reads_shared, writes_shared;
-    bool clips;          // its loads straddle an end of the buffer
-    bool is_edge;        // few of its threads have anything to do
-    int element_count;   // at each step
-    Expr **source_valid; // by element; where it is not, the pad value is written
+    bool clips;        // its loads straddle an end of the buffer
+    bool is_edge;      // few of its threads have anything to do
+    int element_count; // that it stores at each step
+    int terms;         // that are read for each; term t of element e is read as element t * element_count + e
+    Expr **source_valid; // by element that is read; where it is not, the pad value takes its place
+    Expr **has_term;     // likewise, if terms are summed; where it has not, nothing does
     Transfers transfers[OPERAND_SLOTS];
 } Phase;
 

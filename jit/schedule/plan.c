@@ -18,7 +18,14 @@ int goal_widest(const Goal *goal, int operand) {
         (operand == SRC || operand == DST) && DTYPES[nest->operands[DST].view->dtype].kind != KIND_COMPLEX;
     if (goal->any_pointer && !has_skew)
         return 1;
-    return operand == DST && nest->values.adds ? 1 : VECTOR_BYTES / goal_element_size(goal, operand);
+    int size = goal_element_size(goal, operand), fastest = nest->operands[operand].order[0];
+    if (nest->page && !nest->axes[fastest].step[operand])
+        return 1; // neighbours have entries of their own
+    if (operand != DST || !nest->values.adds)
+        return VECTOR_BYTES / size;
+    // A thread's narrower additions would each touch the sectors of all its neighbours.
+    bool has_wide_atomics = DTYPES[nest->operands[DST].view->dtype].kind == KIND_FLOAT && size <= 4;
+    return has_wide_atomics ? (int)max64(goal->chip->atomic_bytes / size, 1) : 1;
 }
 
 Expr *goal_skew(const Goal *goal, int operand) {
@@ -97,6 +104,10 @@ const char *plan_text(const Plan *plan) {
     text_printf(&text, "%s", plan_schedule(plan));
     if (goal->nest->merged_dst)
         text_printf(&text, " merged=%d,%d", goal->nest->merged_dst, goal->nest->merged_src);
+    if (goal->nest->page)
+        text_printf(&text, " page=%d", goal->nest->page);
+    if (goal->nest->term_count > 1)
+        text_printf(&text, " terms=%d", goal->nest->term_count);
     text_printf(&text, " run=%d/%d", plan->run_length, plan->run_axes);
     const char *separator = " rows=";
     for (int k = plan->run_axes; k < goal->nest->rank; k++)

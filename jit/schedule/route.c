@@ -94,28 +94,35 @@ static uint64_t axis_set(const int *axes, int count) {
     return set;
 }
 
-// An operand's access at `position` of the run along `axes`.
+// The index along every axis, at `position` of the run along `axes`.
+static void index_in_row(const Builder *b, const Row *row, const int *axes, int count, Expr *position,
+                         Expr **index) {
+    Expr *lengths[MAX_RANK] = {0}, *digits[MAX_RANK];
+    for (int i = 0; i < count; i++)
+        lengths[i] = b->nest->axes[axes[i]].length;
+    expr_unflatten(b->pool, position, lengths, count, digits);
+    for (int k = 0; k < b->nest->rank; k++)
+        index[k] = row->index[k];
+    for (int i = 0; i < count; i++)
+        index[axes[i]] = digits[i];
+}
+
+// An operand's access there.
 static Access access_in_row(const Builder *b, Row *row, int operand, const int *axes, int count,
                             Expr *position) {
     ExprPool *pool = b->pool;
     const Nest *nest = b->nest;
-    Expr *lengths[MAX_RANK] = {0}, *digits[MAX_RANK], *index[MAX_RANK],
-         *step = nest->axes[axes[0]].step[operand], *next = step;
+    Expr *index[MAX_RANK], *step = nest->axes[axes[0]].step[operand], *next = step;
     bool is_even = step && !(nest->operands[operand].access.valid->axes & axis_set(axes, count));
     for (int i = 0; i < count; i++) {
-        lengths[i] = nest->axes[axes[i]].length;
         is_even = is_even && nest->axes[axes[i]].step[operand] == next;
-        next = is_even ? expr_mul(pool, next, lengths[i]) : NULL;
+        next = is_even ? expr_mul(pool, next, nest->axes[axes[i]].length) : NULL;
     }
     if (is_even) {
         Access start = row_start(b, row, operand);
         return (Access){expr_add(pool, start.offset, expr_mul(pool, position, step)), start.valid};
     }
-    expr_unflatten(pool, position, lengths, count, digits);
-    for (int k = 0; k < nest->rank; k++)
-        index[k] = row->index[k];
-    for (int i = 0; i < count; i++)
-        index[axes[i]] = digits[i];
+    index_in_row(b, row, axes, count, position, index);
     return access_substitute(pool, nest->operands[operand].access, index);
 }
 
@@ -146,8 +153,8 @@ static Item deal_items(const Builder *b, Phase *phase, int rows, int columns, in
     int batches = (int)ceil_div(steps, max64(most, 1));
     phase->batch = (int)ceil_div(steps, batches);
     phase->steps = phase->batch * batches;
-    phase->unrolled =
-        !b->goal->any_pointer && !phase->is_edge && steps * phase->element_count <= MOST_UNROLLED_ELEMENTS;
+    phase->unrolled = !b->goal->any_pointer && !phase->is_edge &&
+                      steps * phase->element_count * phase->terms <= MOST_UNROLLED_ELEMENTS;
     Expr *thread = expr_index(pool, INDEX_THREAD, threads);
     Expr *item = expr_add(pool, thread, expr_times(pool, expr_index(pool, INDEX_STEP, phase->steps), dealt));
     Expr *exists = expr_and(pool, expr_less(pool, thread, expr_const(pool, dealt)),
@@ -158,20 +165,44 @@ static Item deal_items(const Builder *b, Phase *phase, int rows, int columns, in
                   expr_named(expr_mod_by(pool, item, columns), "column"), exists};
 }
 
-static Phase *add_phase(Builder *b, const char *title, int element_count) {
+static Phase *add_phase(Builder *b, const char *title, int element_count, bool reads_shared) {
     ExprPool *pool = b->pool;
-    ARENA_ASSERT(pool->arena, b->route->phase_count < MOST_PHASES && element_count <= MOST_ITEM_ELEMENTS);
+    int terms = reads_shared ? 1 : b->nest->term_count;
+    ARENA_ASSERT(pool->arena,
+                 b->route->phase_count < MOST_PHASES && element_count * terms <= MOST_ITEM_ELEMENTS);
     Phase *phase = &b->route->phases[b->route->phase_count++];
     *phase = (Phase){.title = title,
                      .when = expr_const(pool, 1),
+                     .reads_shared = reads_shared,
                      .element_count = element_count,
-                     .source_valid = ARENA_NEW(pool->arena, Expr *, element_count)};
-
+                     .terms = terms,
+                     .source_valid = ARENA_NEW(pool->arena, Expr *, element_count * terms),
+                     .has_term = terms > 1 ? ARENA_NEW(pool->arena, Expr *, element_count * terms) : NULL};
     return phase;
+}
+
+static void read_terms(const Builder *b, Draft *draft, int element, Expr *const *index, Expr *wanted) {
+    Phase *phase = draft->phase;
+    for (int t = 0, e = element; t < phase->terms; t++, e += phase->element_count) {
+        phase->has_term[e] = expr_substitute(b->pool, b->nest->has_term[t], index);
+        FOR_EACH_READ (operand, b->nest) {
+            Access access = access_substitute(b->pool, b->nest->operands[operand].terms[t], index);
+            if (operand == SRC)
+                phase->source_valid[e] = access.valid;
+            draft->access[operand][e] =
+                only_if(b->pool, access, expr_and(b->pool, wanted, phase->has_term[e]));
+        }
+    }
 }
 
 static void read_source(const Builder *b, Draft *draft, int element, Row *row, const int *axes, int count,
                         Expr *position, Expr *wanted) {
+    if (draft->phase->terms > 1) {
+        Expr *index[MAX_RANK];
+        index_in_row(b, row, axes, count, position, index);
+        read_terms(b, draft, element, index, wanted);
+        return;
+    }
     FOR_EACH_READ (operand, b->nest) {
         Access access = b->nest->operands[operand].access;
         if (!expr_is(access.valid, 0))
@@ -215,7 +246,7 @@ static void add_load_phase(Builder *b, Draft *draft, bool clips) {
     int width = plan->load_width, count = plan->load_axes, last = axes[count - 1];
     Phase *phase = add_phase(
         b, clips ? "Vectors that straddle an end of the buffer." : "Read the tile along the source's rows.",
-        width);
+        width, false);
     phase->writes_shared = true;
     phase->clips = phase->is_edge = clips;
     if (clips)
@@ -319,8 +350,8 @@ static void add_store_phase(Builder *b, Draft *draft) {
     ExprPool *pool = b->pool;
     const Plan *plan = b->plan;
     int width = plan->width, elements = width * plan->depth;
-    Phase *phase = add_phase(b, plan->staged ? "Write it along the destination's rows." : NULL, elements);
-    phase->reads_shared = plan->staged;
+    Phase *phase =
+        add_phase(b, plan->staged ? "Write it along the destination's rows." : NULL, elements, plan->staged);
     Item item = deal_items(b, phase, plan_rows(plan) / plan->depth, plan->run_length / width,
                            plan->staged ? 0 : b->item_words);
     for (int d = 0; d < plan->depth; d++) {
@@ -351,8 +382,7 @@ static void add_edge_phase(Builder *b, Draft *draft, bool is_tail) {
     Phase *phase = add_phase(b,
                              is_tail ? "Each row's last elements, after its whole vectors."
                                      : "Each row's first elements, before its whole vectors.",
-                             1);
-    phase->reads_shared = plan->staged;
+                             1, plan->staged);
     phase->is_edge = true;
     Item item = deal_items(b, phase, plan_rows(plan), width, 0);
 
@@ -393,15 +423,12 @@ static void group_transfers(const Builder *b, const Draft *draft) {
         if (phase->reads_shared && operand != SRC && operand != DST)
             continue; // the tile was converted on its way in
         bool shared = phase_is_shared(phase, operand);
-        if (operand == DST && !shared && b->nest->values.adds) {
-            phase->transfers[operand] =
-                transfers_separate(b->pool, draft->access[operand], phase->element_count);
-            continue;
-        }
         int widest = shared ? VECTOR_BYTES / goal_element_size(b->goal, DST) : goal_widest(b->goal, operand);
-        phase->transfers[operand] =
-            transfers_group(b->pool, draft->access[operand], phase->element_count, widest,
-                            shared ? expr_const(b->pool, 0) : goal_skew(b->goal, operand));
+        Expr *skew = shared ? expr_const(b->pool, 0) : goal_skew(b->goal, operand);
+        int count = phase->element_count * (operand == DST ? 1 : phase->terms);
+        bool adds = operand == DST && !shared && b->nest->values.adds;
+        phase->transfers[operand] = (adds ? transfers_group_each : transfers_group)(
+            b->pool, draft->access[operand], count, widest, skew);
     }
 }
 
@@ -460,7 +487,8 @@ static int count_item_words(const Route *route) {
 // How many loads an item takes is known only once they are grouped. If the hope was wrong, batches must
 // shrink.
 Route *route_build(const Plan *plan) {
-    int elements = plan->staged ? plan->load_width : plan->width * plan->depth;
+    int elements =
+        (plan->staged ? plan->load_width : plan->width * plan->depth) * plan->goal->nest->term_count;
     int hoped = goal_reads(plan->goal) ? (int)ceil_div(elements * goal_element_size(plan->goal, SRC), 4) : 0;
     Route *route = build(plan, hoped);
     int words = count_item_words(route), batch = route->phases[0].batch;
@@ -486,4 +514,17 @@ bool route_needs_alignment(const Route *route) {
         if (route_alignment(route, operand))
             return true;
     return false;
+}
+
+bool route_stages_in_vain(const Route *route) {
+    if (!route->plan.staged || route->phase_count != 2)
+        return false;
+    const Transfers *writes = &route->phases[0].transfers[DST], *reads = &route->phases[1].transfers[SRC];
+    for (int i = 0; i < reads->count; i++) {
+        Expr *past =
+            expr_sub(route->goal.nest->pool, reads->list[i].access.offset, writes->list->access.offset);
+        if (past->low < 0 || past->high >= route->plan.load_width)
+            return false;
+    }
+    return true;
 }

@@ -27,4 +27,7 @@ int route_widest(const Route *route, int operand);
 int route_alignment(const Route *route, int operand);
 bool route_needs_alignment(const Route *route);
 
+// Whether each thread would read from shared memory only what it wrote there itself.
+bool route_stages_in_vain(const Route *route);
+
 #endif

@@ -5,6 +5,7 @@
 typedef struct {
     const Access *elements;
     int count;
+    bool shares;                     // elements with the same access may have one place
     Expr *bases[MOST_ITEM_ELEMENTS]; // offsets without their constant
     bool placed[MOST_ITEM_ELEMENTS];
 } Grouping;
@@ -42,7 +43,8 @@ static void place_vector(Grouping *grouping, Transfers *transfers, int lowest, i
     *transfer = (Transfer){.access = grouping->elements[lowest], .count = width};
     for (int e = 0; e < grouping->count; e++) {
         int position = distance(grouping, lowest, e);
-        if (position >= 0 && position < width) {
+        if (position >= 0 && position < width && (grouping->shares || present & 1U << position)) {
+            present &= ~(1U << position);
             transfer->elements[position] = e;
             transfers->places[e] = (Place){transfers->count, position};
             grouping->placed[e] = true;
@@ -56,17 +58,9 @@ static Transfers make_room(ExprPool *pool, int count) {
                        .places = ARENA_NEW(pool->arena, Place, count)};
 }
 
-Transfers transfers_separate(ExprPool *pool, const Access *elements, int count) {
-    Transfers transfers = make_room(pool, count);
-    for (int e = 0; e < count; e++) {
-        transfers.places[e] = (Place){e, 0};
-        transfers.list[transfers.count++] = (Transfer){elements[e], 1, {e}};
-    }
-    return transfers;
-}
-
-Transfers transfers_group(ExprPool *pool, const Access *elements, int count, int widest, Expr *skew) {
-    Grouping grouping = {.elements = elements, .count = count};
+static Transfers group(ExprPool *pool, const Access *elements, int count, int widest, Expr *skew,
+                       bool shares) {
+    Grouping grouping = {.elements = elements, .count = count, .shares = shares};
     Transfers transfers = make_room(pool, count);
     for (int e = 0; e < count; e++)
         grouping.bases[e] = expr_plus(pool, elements[e].offset, -expr_constant(elements[e].offset));
@@ -77,6 +71,14 @@ Transfers transfers_group(ExprPool *pool, const Access *elements, int count, int
             place_vector(&grouping, &transfers, lowest, (int)gcd(widest, alignment));
         }
     return transfers;
+}
+
+Transfers transfers_group(ExprPool *pool, const Access *elements, int count, int widest, Expr *skew) {
+    return group(pool, elements, count, widest, skew, true);
+}
+
+Transfers transfers_group_each(ExprPool *pool, const Access *elements, int count, int widest, Expr *skew) {
+    return group(pool, elements, count, widest, skew, false);
 }
 
 int transfers_widest(const Transfers *transfers) {

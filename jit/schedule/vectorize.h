@@ -28,8 +28,8 @@ typedef struct {
 // `skew` is how many elements the pointer lies past an aligned address, and `widest` a power of two.
 Transfers transfers_group(ExprPool *pool, const Access *elements, int count, int widest, Expr *skew);
 
-// One transfer for each element, even where two have the same access: both additions to it must happen.
-Transfers transfers_separate(ExprPool *pool, const Access *elements, int count);
+// The same, but two elements with one access do not share a place: both additions to it must happen.
+Transfers transfers_group_each(ExprPool *pool, const Access *elements, int count, int widest, Expr *skew);
 
 // The most elements in a transfer that can happen.
 int transfers_widest(const Transfers *transfers);

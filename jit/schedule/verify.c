@@ -54,7 +54,9 @@ static void verify_staging(const Route *route) {
     }
     int last = order[plan->load_axes - 1];
     if (plan->covering)
-        require(route, plan->load_axes <= nest_contiguous_axes(nest, SRC) && nest->read_count == 1,
+        require(route,
+                plan->load_axes <= nest_contiguous_axes(nest, SRC) &&
+                    nest->read_count * nest->term_count == 1,
                 "covered rows have no gaps, and nothing else is read beside them");
     else
         require(route,

@@ -90,7 +90,7 @@ static void add_edges(Lister *l, Plan plan, void (*next)(Lister *, Plan)) {
 }
 
 static bool can_cover(const Lister *l, const Plan *plan, const Staging *staging) {
-    if (plan->load_axes > l->contiguous[SRC] || l->nest->read_count > 1)
+    if (plan->load_axes > l->contiguous[SRC] || l->nest->read_count * l->nest->term_count > 1)
         return false;
     for (int i = 0; i < staging->row_axis_count; i++)
         if (!l->nest->axes[staging->row_axes[i]].step[SRC])
@@ -174,8 +174,8 @@ static void add_depths(Lister *l, Plan plan) {
 static void add_widths(Lister *l, Plan plan, void (*next)(Lister *, Plan)) {
     int size = goal_element_size(l->goal, DST), before = l->count;
     for (plan.width = goal_widest(l->goal, DST); plan.width >= 1; plan.width /= 2)
-        if (item_fits(l, plan.width) &&
-            (plan.width * size >= 4 || l->count == before || (plan.width == 1 && l->goal->any_pointer)))
+        if (item_fits(l, plan.width) && (plan.width * size >= 4 || l->count == before ||
+                                         (plan.width == 1 && (l->goal->any_pointer || l->nest->values.adds))))
             next(l, plan);
 }
 
@@ -299,7 +299,8 @@ static void begin_nest(Lister *l, const Goal *goal, const Nest *nest) {
                   .count = l->count};
     l->contiguous[SRC] = nest_contiguous_axes(nest, SRC);
     l->contiguous[DST] = nest_contiguous_axes(nest, DST);
-    l->most_elements = (int)max64(min64(MOST_ITEM_NODES / (nest->complexity + 1), MOST_ITEM_ELEMENTS), 1);
+    l->most_elements =
+        (int)max64(min64(MOST_ITEM_NODES / (nest->complexity + 1), MOST_ITEM_ELEMENTS) / nest->term_count, 1);
 }
 
 static void add_runs(Lister *l, int threads) {
@@ -352,7 +353,7 @@ Plan *plan_candidates(const Goal *goal, int *count) {
     add_boxes(&l);
 
     int merges[OPERAND_SLOTS] = {0};
-    if (goal_reads(goal) && !nest->is_mirrored && find_merges(&l, merges)) {
+    if (goal_reads(goal) && !nest->is_mirrored && nest->term_count == 1 && find_merges(&l, merges)) {
         // Merging the destination's axes bends the source's rows, and then they cannot be covered.
         bool may_need_covering = goal_row_alignment(goal, SRC, merges[SRC]) % goal_widest(goal, SRC) != 0;
         if (merges[DST] > 1) {

@@ -102,7 +102,8 @@ Cost cost_of(const Plan *plan, const Geometry *geometry, const Demand *demand) {
                                          "memory latency"};
     const Goal *goal = plan->goal;
     const Chip *chip = goal->chip;
-    double read = goal_reads(goal) ? goal_element_size(goal, SRC) * geometry->elements : 0;
+    double read =
+        goal_reads(goal) ? goal_element_size(goal, SRC) * geometry->elements * goal->nest->term_count : 0;
     double written = goal_element_size(goal, DST) * geometry->elements, bytes = read + written;
     bool is_cached = bytes * geometry->tiles < CACHED_BYTES;
     double byte = (is_cached ? CACHED_BYTE : 1) / BYTES_PER_CYCLE,

@@ -60,8 +60,8 @@ static void count_arithmetic(Expr *e, void *context) {
 // Instructions that put loaded elements into the words that are stored.
 static double count_shuffling(const Route *route, const Phase *phase) {
     int per_word = (int)max64(4 / goal_element_size(&route->goal, DST), 1);
-    if (!phase->reads_shared && route->goal.nest->values.converts)
-        return 3.0 * phase->element_count;
+    if (!phase->reads_shared && (route->goal.nest->values.converts || phase->terms > 1))
+        return 3.0 * phase->element_count * phase->terms;
     const Place *places = phase->transfers[SRC].places;
     int breaks = 0;
     for (int e = 1; e < phase->element_count; e++)

@@ -63,7 +63,7 @@ static void estimate_load_phase(const Plan *plan, const Geometry *geometry, Dema
     const Goal *goal = plan->goal;
     Staging staging;
     staging_init(&staging, plan);
-    double steps = ceil((double)staging.rows * staging.row_vectors / plan->threads);
+    double steps = ceil((double)staging.rows * staging.row_vectors / plan->threads) * goal->nest->term_count;
     double bytes = plan->load_width * goal_element_size(goal, SRC), wave_bytes = goal->chip->wave * bytes;
     double words = steps * ceil(bytes / 4), most_words = goal->batch_words;
     double each_step =
@@ -88,6 +88,8 @@ Demand demand_estimate(const Plan *plan, const Geometry *geometry) {
     double elements = plan->width * plan->depth, size = goal_element_size(goal, DST);
     double steps = ceil(plan_rows(plan) * (double)plan->run_length / elements / plan->threads);
     double loads = goal_reads(goal) ? elements / elements_in_a_load(plan, geometry) : 0;
+    double terms = plan->staged ? 1 : goal->nest->term_count;
+    loads *= terms;
     double each_step = 4 + 2 * plan->depth + loads * (2 + 3 * digits_in_an_element(plan)) +
                        (loads > elements * size / 4 ? loads : 0);
     each_step += 2.0 * (plan->run_axes - 1) + (plan->edges == EDGES_WHOLE ? 0 : 6);
@@ -108,7 +110,7 @@ Demand demand_estimate(const Plan *plan, const Geometry *geometry) {
                                     chip->wave * steps * elements * size / (chip->banks * chip->bank_bytes));
         estimate_load_phase(plan, geometry, &demand);
     } else if (loads > 0) {
-        double words = steps * larger(loads, elements * goal_element_size(goal, SRC) / 4);
+        double words = steps * larger(loads, terms * elements * goal_element_size(goal, SRC) / 4);
         demand.round_trips = smaller(ceil(words / goal->batch_words), steps);
         demand.words = words / demand.round_trips;
         demand.lines[SRC] = steps * loads * lines_in_a_load(plan);

@@ -100,7 +100,7 @@ Choice *planner_rank(const Goal *goal, int most, int *count) {
                                                          (i < most_routes ? SMALL_PROMISE : LARGE_PROMISE))
             break;
         Choice choice = weigh_if_it_fits(&plans[estimates[i].plan]);
-        if (!choice.route)
+        if (!choice.route || route_stages_in_vain(choice.route))
             continue;
         int place = *count;
         for (; place > 0 && best[place - 1].cost.cycles > choice.cost.cycles; place--)
@@ -190,7 +190,11 @@ bool options_are_plain(const JitOptions *options) {
     return options->plan && (strcmp(options->plan, "plain") == 0 || strcmp(options->plan, PLAIN) == 0);
 }
 
-KernelPlan plan_kernel(ExprPool *pool, Request *request, const Nest *const *nests, int count,
+bool options_allow_rewrites(const JitOptions *options) {
+    return !options->plan || strstr(options->plan, " page=") || strstr(options->plan, " terms=");
+}
+
+KernelPlan plan_kernel(ExprPool *pool, Request *request, Nest *const *nests, int count,
                        const JitOptions *options) {
     Arena *arena = pool->arena;
     KernelPlan kernel = {.request = request,

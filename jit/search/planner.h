@@ -37,8 +37,12 @@ typedef struct {
 // Whether the options ask for the plain plan, whose nests keep their views' own axes.
 bool options_are_plain(const JitOptions *options);
 
+// Whether nests may be rewritten for pages and sums. A plan's text says if it was made for such nests, so one
+// that an earlier release recorded keeps its meaning.
+bool options_allow_rewrites(const JitOptions *options);
+
 // Plans each of the nests, none of which is empty. Runs inside arena_run(), as does the next.
-KernelPlan plan_kernel(ExprPool *pool, Request *request, const Nest *const *nests, int count,
+KernelPlan plan_kernel(ExprPool *pool, Request *request, Nest *const *nests, int count,
                        const JitOptions *options);
 
 // The texts of the request's best plans: the k-th has each move's k-th.

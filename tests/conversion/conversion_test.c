@@ -62,8 +62,8 @@ static void write_move(Text *out, const Request *request, int number) {
     program_is_const(request->program, move->dst.shape.lengths[0], &count);
     int n = WIDTHS[(number + move->src.dtype) % (sizeof WIDTHS / sizeof *WIDTHS)];
     if (move->add) {
-        text_printf(out, "if (t < %d) atomic_add_%s(b%d + 3 * t, b%d[t]);\n", (int)count,
-                    DTYPES[move->dst.dtype].name, move->dst.buffer, move->src.buffer);
+        text_printf(out, "if (t < %d) atomic_add_%s(b%d + 3 * t, take<1>(b%d, t, %d));\n", (int)count,
+                    DTYPES[move->dst.dtype].name, move->dst.buffer, move->src.buffer, (int)count);
         return;
     }
     const char *range = arena_printf(out->arena, "t * %d, %d", n, (int)count);

@@ -55,9 +55,11 @@ static void force_plan(void *context) {
     move->spare.cost = move->spare.route ? cost_of_route(move->spare.route) : (Cost){0};
 }
 
-static void run_forced(const char *request, const char *values, bool (*wants)(const Plan *plan)) {
+// `plan` only decides which nest the forced one is made for.
+static void run_forced(const char *request, const char *values, const char *plan,
+                       bool (*wants)(const Plan *plan)) {
     Forced forced = {.wants = wants};
-    trial_open_text(&forced.trial, request, values, "host", NULL);
+    trial_open_text(&forced.trial, request, values, "host", plan);
     trial_call(&forced.trial, force_plan, &forced);
     trial_run(&forced.trial, 2);
     trial_close(&forced.trial);
@@ -70,7 +72,7 @@ static bool takes_several_rows(const Plan *plan) {
 Test(layouts, a_thread_that_adds_to_one_element_twice_does_both) {
     run_forced("{'mode': 'add', 'src': {'dtype': 'u8', 'shape': [400, 3]},"
                " 'dst': {'dtype': 'i32', 'shape': [400, 3], 'strides': [1, 0]}}",
-               NULL, takes_several_rows);
+               NULL, "direct run=256/2 item=1x1 order=dst threads=256", takes_several_rows);
 }
 
 static bool covers_and_shifts(const Plan *plan) {
@@ -84,7 +86,7 @@ Test(layouts, covering_loads_stay_inside_the_buffer_at_any_size) {
         run_forced("{'vars': {'M': {'max': 1048576}, 'N': {'max': 1048576}}, 'src': {'dtype': 'u8', 'shape': "
                    "['M', 'N'],"
                    " 'chain': [{'op': 'permute', 'order': [1, 0]}]}}",
-                   SIZES[i], covers_and_shifts);
+                   SIZES[i], NULL, covers_and_shifts);
 }
 
 Test(layouts, division_by_a_variable_rounds_down_below_zero) {
