@@ -48,6 +48,8 @@ add_subdirectory(client)
 # For projects that build weft inside their own: the names that find_package gives, and a daemon to go with them.
 add_library(weft::weft ALIAS weft)
 add_library(weft::static ALIAS weft_static)
+include(cmake/fortran.cmake)
+weft_add_fortran(client/fortran/weft.f90)
 if(NOT WEFT_IS_TOP)
   add_dependencies(weft weftd)
   add_dependencies(weft_static weftd)

@@ -155,7 +155,7 @@ static bool load(weft_kernel *kernel, int number, Error *error) {
         return false;
     bool ok = is_loaded_in(kernel, &context) || add_instance(kernel, &device, error);
     runtime->release(&context);
-    return ok;
+    return ok && (!kernel->permute.without_beta || load(kernel->permute.without_beta, number, error));
 }
 
 weft_status weft_kernel_load(weft_kernel *kernel, int device, weft_error *error) {
@@ -174,6 +174,7 @@ static void free_instances(Instance *instance) {
 void weft_kernel_free(weft_kernel *kernel) {
     if (!kernel)
         return;
+    weft_kernel_free(kernel->permute.without_beta);
     free_instances(kernel->first);
     weft_layout_free(kernel->layout);
     arena_free(&kernel->arena);

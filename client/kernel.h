@@ -17,10 +17,18 @@ typedef struct Instance {
     _Atomic(Tiers *) tiers; // or NULL
 } Instance;
 
+// What weft_permute() needs to know of a kernel from weft_compile_permute().
+typedef struct {
+    bool is_set, is_complex;
+    uint32_t flags;
+    weft_kernel *without_beta; // a second kernel, which does not read B; or NULL
+} Permute;
+
 struct weft_kernel {
     weft_layout *layout;
     Instance *first;
     weft_kernel_info info;
+    Permute permute;
     // What is needed to ask again for another device.
     Arena arena;
     const char *json;

@@ -2,9 +2,11 @@
 
 #include "client/status.h"
 #include "protocol/program/run.h"
+#include "protocol/request/facts.h"
 #include "protocol/request/graph.h"
 #include "protocol/request/locate.h"
 #include "protocol/request/parse.h"
+#include "protocol/request/traits.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -15,9 +17,17 @@ static_assert((int)WEFT_MAX_RANK == (int)MAX_RANK, "weft.h repeats the limit");
 static_assert((int)WEFT_PART_ALIGNMENT == (int)PART_ALIGNMENT, "weft.h repeats the alignment");
 
 static void list_view(weft_layout *layout, const View *view) {
+    Program *program = layout->request.program;
     layout->views[layout->view_count] = view;
-    layout->view_infos[layout->view_count++] =
-        (weft_view_info){view->path, view->buffer, view->shape.rank, DTYPES[view->dtype].name};
+    layout->view_infos[layout->view_count++] = (weft_view_info){
+        view->path,
+        view->buffer,
+        view->shape.rank,
+        DTYPES[view->dtype].name,
+        view_is_linear(program, view),
+        view_is_valid_everywhere(program, view),
+        view_has_variables(program, view),
+        view->memory.rank - view->has_parts > 1 && !view->has_strides && !view->states_order};
 }
 
 // A program sorts its variables by name, but callers count them as they declared them.

@@ -170,6 +170,16 @@ typedef struct weft_buffer {
     size_t bytes; // WEFT_UNKNOWN_SIZE waives the check that it is long enough
 } weft_buffer;
 
+// The same from a const pointer, for a buffer that is only read.
+static inline weft_buffer weft_source(const void *data, size_t bytes) {
+    union {
+        const void *given;
+        void *kept;
+    } pointer = {data};
+    weft_buffer buffer = {pointer.kept, bytes};
+    return buffer;
+}
+
 #define WEFT_UNKNOWN_SIZE SIZE_MAX
 enum { WEFT_MAX_RANK = 64 };
 
@@ -196,6 +206,11 @@ typedef struct weft_view_info {
     int buffer;        // the number of its buffer
     int rank;          // after the chain
     const char *dtype; // whose elements its offsets count
+    // These two hold for all values of the variables. A chain whose steps only cancel out may be denied them.
+    bool is_linear;           // where it is valid, its element is a constant plus a multiple of each index
+    bool is_valid_everywhere; // it has no padding, mask or table
+    bool has_variables;       // its shape, its elements or its validity may depend on a variable
+    bool assumes_row_major;   // it has several dimensions, and nothing says in which order they lie
 } weft_view_info;
 
 // Parses and validates `json`, which is terminated UTF-8. Only compiling finds clashes between writes. The
@@ -305,6 +320,43 @@ WEFT_API weft_status weft_launch(const weft_kernel *kernel, const weft_buffer *b
 WEFT_API weft_status weft_launch_on(const weft_kernel *kernel, int device, const weft_buffer *buffers,
                                     size_t buffer_count, const weft_value *values, size_t value_count,
                                     void *stream, uint32_t flags, weft_error *error);
+
+// ---- Permutations: B = alpha * permute(A) + beta * B, with no request to write ----
+//
+//     weft_tensor a = {"f32", 3, extents, NULL, NULL}, b = {NULL, 0, NULL, NULL, (int32_t[]){2, 0, 1}};
+//     weft_compile_permute(&a, &b, WEFT_COLUMN_MAJOR, NULL, &kernel, &error);
+//     weft_permute(kernel, 1, A, 0, B, stream, &error);
+
+// Each array has an entry for each mode. B has all of A's modes, and repeats A along any others.
+typedef struct weft_tensor {
+    const char *dtype;      // as in a request. For B, NULL means A's
+    int rank;               // for B, 0 means A's
+    const int64_t *extents; // for B, NULL means those that its modes have in A
+    const int64_t
+        *strides;         // in elements, and not negative. NULL means packed, in the order that the flags say
+    const int32_t *modes; // distinct labels, such as 'n', 'c', 'h', 'w'. NULL means 0, 1, 2 and so on
+} weft_tensor;
+
+enum {
+    WEFT_ROW_MAJOR = 1 << 8,    // a packed tensor's last mode is its fastest
+    WEFT_COLUMN_MAJOR = 1 << 9, // its first is, as in hipTensor, cuTENSOR, cuTT and Fortran
+    WEFT_WITH_ALPHA = 1 << 10,  // alpha may be other than 1. Types must be real or complex
+    WEFT_WITH_BETA = 1 << 11,   // so may it, and beta other than 0. The rank is at most 32
+    WEFT_CONJUGATE = 1 << 12,   // A is conjugated, if it is complex
+    WEFT_IN_PLACE = 1 << 13     // A and B are one tensor, of which two modes of equal extent are exchanged
+};
+
+// As weft_compile(). The kernel's buffers are "A" and "B".
+WEFT_API weft_status weft_compile_permute(const weft_tensor *a, const weft_tensor *b, uint32_t flags,
+                                          const weft_options *options, weft_kernel **kernel,
+                                          weft_error *error);
+
+// As weft_launch(), for such a kernel. With a beta of 0, B is not read.
+WEFT_API weft_status weft_permute(const weft_kernel *kernel, double alpha, const void *a, double beta,
+                                  void *b, void *stream, weft_error *error);
+// The same with complex factors: the real part, and then the imaginary one.
+WEFT_API weft_status weft_permute_complex(const weft_kernel *kernel, const double alpha[2], const void *a,
+                                          const double beta[2], void *b, void *stream, weft_error *error);
 
 // ---- Tiers ----
 //

@@ -4,15 +4,16 @@ include(CMakePackageConfigHelpers)
 
 install(TARGETS weft_cli weftd)
 install(TARGETS weft weft_static EXPORT weft INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(FILES client/weft.h TYPE INCLUDE)
+install(FILES client/weft.h client/fortran/weft.f90 TYPE INCLUDE)
 install(FILES README.md TYPE DOC)
 install(FILES LICENSE TYPE DOC RENAME copyright)
 install(DIRECTORY docs examples TYPE DOC PATTERN __pycache__ EXCLUDE)
 
-# find_package(weft) gives weft::weft and weft::static. Releases only add, so any later one will do.
+# find_package(weft) gives weft::weft, weft::static and weft::fortran. Releases only add, so any later one will do.
 set(config_dir ${CMAKE_INSTALL_LIBDIR}/cmake/weft)
 set_target_properties(weft_static PROPERTIES EXPORT_NAME static)
-install(EXPORT weft NAMESPACE weft:: FILE weftConfig.cmake DESTINATION ${config_dir})
+install(EXPORT weft NAMESPACE weft:: FILE weftTargets.cmake DESTINATION ${config_dir})
+install(FILES cmake/weftConfig.cmake cmake/fortran.cmake DESTINATION ${config_dir})
 write_basic_package_version_file(weftConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/weftConfigVersion.cmake DESTINATION ${config_dir})
 

@@ -200,12 +200,23 @@ void npy_unpack(const Npy *npy, void *elements) {
     }
 }
 
-size_t npy_format_header(Dtype dtype, const int64_t *shape, int rank, char header[NPY_MAX_HEADER]) {
+void npy_transpose(Npy *npy) {
+    for (int low = 0, high = npy->rank - 1; low < high; low++, high--) {
+        int64_t length = npy->shape[low];
+        npy->shape[low] = npy->shape[high];
+        npy->shape[high] = length;
+    }
+    npy->fortran_order = !npy->fortran_order;
+}
+
+size_t npy_format_header(Dtype dtype, const int64_t *shape, int rank, bool fortran_order,
+                         char header[NPY_MAX_HEADER]) {
     enum { START = VERSION_END + 2, ALIGNMENT = 64 };
     int size = START;
-    size += snprintf(header + size, NPY_MAX_HEADER - size,
-                     "{'descr': '%c%c%d', 'fortran_order': False, 'shape': (",
-                     DTYPES[dtype].size == 1 ? '|' : '<', kind_of(dtype), DTYPES[dtype].size);
+    size +=
+        snprintf(header + size, NPY_MAX_HEADER - size, "{'descr': '%c%c%d', 'fortran_order': %s, 'shape': (",
+                 DTYPES[dtype].size == 1 ? '|' : '<', kind_of(dtype), DTYPES[dtype].size,
+                 fortran_order ? "True" : "False");
     for (int dim = 0; dim < rank; dim++)
         size += snprintf(header + size, NPY_MAX_HEADER - size, "%" PRId64 ", ", shape[dim]);
     size += snprintf(header + size, NPY_MAX_HEADER - size, "), }");

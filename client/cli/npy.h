@@ -32,7 +32,11 @@ bool npy_holds_packed(const Npy *npy, Dtype dtype, Error *error);
 // Writes data_bytes bytes: the elements, row-major and little-endian.
 void npy_unpack(const Npy *npy, void *elements);
 
-// What precedes the elements of a row-major array. Returns its size.
-size_t npy_format_header(Dtype dtype, const int64_t *shape, int rank, char header[NPY_MAX_HEADER]);
+// Makes it the array with its dimensions reversed, which then unpacks in column-major order.
+void npy_transpose(Npy *npy);
+
+// What precedes the elements of an array. Returns its size.
+size_t npy_format_header(Dtype dtype, const int64_t *shape, int rank, bool fortran_order,
+                         char header[NPY_MAX_HEADER]);
 
 #endif

@@ -26,7 +26,8 @@ typedef struct {
     const char *input, *output; // paths, or NULL
     char *contents;             // on the host; NULL for zeros
     size_t bytes;
-    bool has_shape; // which came with the input
+    bool is_column_major; // its first view is, and so a .npy array is taken and given in that order
+    bool has_shape;       // which came with the input
     int rank;
     int64_t shape[NPY_MAX_RANK];
     Region argument; // what the kernel is given: the contents, or the addresses of their parts
@@ -88,7 +89,10 @@ static bool unpack_npy(Operand *operand, const Buffer *buffer, Error *error) {
     char *elements = malloc(npy.data_bytes + 1);
     if (!elements)
         return status_no_memory(error);
-    npy_unpack(&npy, elements);
+    Npy ordered = npy;
+    if (operand->is_column_major)
+        npy_transpose(&ordered);
+    npy_unpack(&ordered, elements);
     free(operand->contents);
     operand->contents = elements;
     operand->bytes = npy.data_bytes;
@@ -138,6 +142,14 @@ static bool read_operand(Operand *operand, const Buffer *buffer, const int64_t *
     return true;
 }
 
+static bool is_column_major(const weft_layout *layout, int buffer) {
+    const Buffer *about = &layout->request.buffers[buffer];
+    for (int i = 0; i < layout->view_count; i++)
+        if (layout->views[i]->buffer == buffer)
+            return layout->views[i]->is_column_major && !about->has_parts && !buffer_is_bytes(about);
+    return false;
+}
+
 static bool read_operands(Run *run, const Arguments *arguments, Error *error) {
     const Job *job = &run->job;
     run->count = job->layout->request.buffer_count;
@@ -145,9 +157,11 @@ static bool read_operands(Run *run, const Arguments *arguments, Error *error) {
         !assign_paths(run, &arguments->inputs, false, error) ||
         !assign_paths(run, &arguments->outputs, true, error))
         return false;
-    for (int i = 0; i < run->count; i++)
+    for (int i = 0; i < run->count; i++) {
+        run->operands[i].is_column_major = is_column_major(job->layout, i);
         if (!read_operand(&run->operands[i], &job->layout->request.buffers[i], run->results, error))
             return false;
+    }
     return true;
 }
 
@@ -263,12 +277,13 @@ static bool execute(Run *run, const Instance *instance, int misalign, Error *err
     return ok;
 }
 
-// Whether a view is its whole buffer in row-major order. If so, the operand takes its shape, in which rows of
-// a packed type count bytes.
+// Whether a view is its whole buffer in the operand's order. If so, the operand takes its shape, in which
+// rows of a packed type count bytes.
 static bool take_shape(Operand *operand, const View *view, const int64_t *results) {
     int64_t elements = 1;
     bool is_dense = true;
-    for (int dim = view->memory.rank - 1; dim >= 0; dim--) {
+    for (int k = 0; k < view->memory.rank; k++) {
+        int dim = operand->is_column_major ? k : view->memory.rank - 1 - k;
         operand->shape[dim] = results[view->memory.lengths[dim]];
         bool picks_part = view->has_parts && dim == 0;
         is_dense =
@@ -303,7 +318,9 @@ static bool write_operand(Run *run, int buffer, Error *error) {
         return false;
     char header[NPY_MAX_HEADER];
     if (is_npy(operand->output))
-        fwrite(header, 1, npy_format_header(file_type(about), operand->shape, operand->rank, header),
+        fwrite(header, 1,
+               npy_format_header(file_type(about), operand->shape, operand->rank, operand->is_column_major,
+                                 header),
                output.stream);
     fwrite(operand->contents, 1, operand->bytes, output.stream);
     return file_commit(&output, error);

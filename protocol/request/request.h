@@ -91,6 +91,8 @@ typedef struct {
     int buffer;       // an index into Request.buffers
     Dtype dtype;
     bool has_parts; // then dimension 0 of `memory` picks an address from the buffer, and its stride is 0
+    bool states_order, is_column_major; // it has `column_major`, or follows a source that has; and the value
+    bool has_strides;
     Shape memory;
     const Value *strides;
     Value offset;

@@ -7,8 +7,8 @@
 #include <string.h>
 
 // Those that only a formula's view has come first.
-static const char *const FIELDS[] = {"parts",   "pad_value", "buffer", "dtype", "shape",
-                                     "strides", "offset",    "chain",  NULL};
+static const char *const FIELDS[] = {"parts",   "pad_value",    "buffer", "dtype", "shape",
+                                     "strides", "column_major", "offset", "chain", NULL};
 enum { FIRST_COMMON_FIELD = 2 };
 
 static bool same_values(const Value *a, const Value *b, int count) {
@@ -30,13 +30,21 @@ static Shape read_shape(const Field *field, const View *like) {
     return shape;
 }
 
+static const Value *column_major_strides(Program *program, Shape shape) {
+    Value *strides = ARENA_NEW(program->arena, Value, shape.rank);
+    for (int i = 0; i < shape.rank; i++)
+        strides[i] = i ? value_mul(program, strides[i - 1], shape.lengths[i - 1]) : program_const(program, 1);
+    return strides;
+}
+
 // Reads the strides and the offset, and works out how much of the buffer they reach.
 static void read_placement(const Field *field, View *view, Value elements) {
     Program *program = field->reader->program;
     Field shape = field_member(field, "shape"), strides = field_member(field, "strides");
     Field offset = field_member(field, "offset");
     int rank = view->memory.rank, count = rank;
-    const Value *packed = chain_packed_strides(program, view->memory.lengths, rank);
+    const Value *packed = view->is_column_major ? column_major_strides(program, view->memory)
+                                                : chain_packed_strides(program, view->memory.lengths, rank);
     view->strides = strides.json ? field_values(&strides, &count) : packed;
     if (count != rank)
         field_fail(&strides, "has %d entries, but the shape has %d dimensions", count, rank);
@@ -95,6 +103,9 @@ static View read_members(Request *request, const Field *field, const View *like)
     if (!like || view.dtype != like->dtype)
         field_echo_name(&dtype, DTYPES[view.dtype].name);
     view.memory = read_shape(&shape, like);
+    view.has_strides = json_object_get(field->json, "strides");
+    view.states_order = json_object_get(field->json, "column_major") || (like && like->states_order);
+    view.is_column_major = field_read_boolean(field, "column_major", like && like->is_column_major);
     Chain chain = {request, request->program, view.dtype, .shape = view.memory};
     read_placement(field, &view, chain_require_size(&chain, &shape));
     if (parts.json) {

@@ -70,7 +70,7 @@ Test(npy, reads_back_its_own_header_for_every_type) {
         shape[dim] = INT64_MAX;
     for (Dtype dtype = 0; dtype < DTYPE_COUNT; dtype++) {
         char header[NPY_MAX_HEADER];
-        size_t size = npy_format_header(dtype, shape, NPY_MAX_RANK, header);
+        size_t size = npy_format_header(dtype, shape, NPY_MAX_RANK, false, header);
         Npy npy;
         Error error;
         cr_assert(size % 64 == 0 && npy_parse(header, size, &npy, &error) && npy_holds(&npy, dtype, &error));

@@ -88,3 +88,16 @@ Test(host_memory, faults_past_its_end, .signal = SIGSEGV) {
     signal(SIGSEGV, SIG_DFL);
     ((volatile char *)memory)[48] = 1;
 }
+
+Test(run, npy_files_keep_their_meaning_for_a_column_major_view) {
+    write_letters_request();
+    fixture_write("f.json", JSON({"src" : {"dtype" : "u8", "shape" : [ 3, 2 ], "column_major" : true}}));
+    // The array [[a, d], [b, e], [c, f]], stored by rows, is read into columns.
+    fixture_expect("weft run r.json --target host --var N=3 --in src=in --out dst=rows.npy && "
+                   "weft run f.json --target host --in src=rows.npy --out dst=-",
+                   0, "abcdef");
+    fixture_expect("weft run f.json --target host --in src=rows.npy --out dst=columns.npy && "
+                   "weft run f.json --target host --in src=columns.npy --out dst=-",
+                   0, "abcdef");
+    fixture_expect("tail -c +11 columns.npy", 0, "'fortran_order': True, 'shape': (3, 2, )");
+}

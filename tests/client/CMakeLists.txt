@@ -7,7 +7,8 @@ add_dependencies(client_fixture weftd weft_cli stand_ins)
 
 weft_suite(client
   SOURCES request_test.c launch_test.c tiers_test.c service_test.c runtime_test.c linking_test.c
-  LIBRARIES client_fixture)
+          permute_test.c view_test.c
+  LIBRARIES client_fixture weft_reference)
 add_dependencies(test_client weft weft_static)
 
 weft_suite(client_memory SOURCES memory_test.c LIBRARIES client_fixture)

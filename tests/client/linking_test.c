@@ -24,9 +24,11 @@ Test(linking, the_static_library_has_no_other_global_name) {
 }
 
 Test(linking, the_header_is_strict_c99_and_cxx11) {
-    fixture_write("use.c", "#include <weft.h>\nint main(void) { weft_options o = WEFT_OPTIONS_INIT; return "
-                           "weft_prefetch(\"\", &o, NULL); }\n");
-#define STRICT " -Wall -Wextra -Wpedantic -Werror -I'" BUILD_DIR "/include' -c use.c && nm -u use.o"
+    fixture_write("use.c",
+                  "#include <weft.h>\nint main(void) { const weft_options o = WEFT_OPTIONS_INIT; return "
+                  "weft_prefetch(weft_source(&o, 1).bytes ? \"\" : NULL, &o, NULL); }\n");
+#define STRICT \
+    " -Wall -Wextra -Wpedantic -Wcast-qual -Werror -I'" BUILD_DIR "/include' -c use.c && nm -u use.o"
     fixture_expect("cc -std=c99" STRICT, 0, " weft_prefetch\n");
     fixture_expect("c++ -std=c++11 -x c++" STRICT, 0, " weft_prefetch\n");
 }

@@ -8,7 +8,7 @@
 static void rewrite(const Npy *npy, Dtype dtype) {
     char *file = malloc(NPY_MAX_HEADER + npy->data_bytes), *elements = malloc(npy->data_bytes + 1);
     INSIST(file && elements, "out of memory");
-    size_t header = npy_format_header(dtype, npy->shape, npy->rank, file);
+    size_t header = npy_format_header(dtype, npy->shape, npy->rank, false, file);
     npy_unpack(npy, file + header);
     Npy again;
     Error error;

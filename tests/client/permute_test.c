@@ -1,0 +1,94 @@
+// weft_compile_permute(), against loops over the modes.
+#include "tests/client/fixture.h"
+
+#include <string.h>
+
+TestSuite(permute, FIXTURE);
+
+static weft_kernel *compile(const weft_tensor *a, const weft_tensor *b, uint32_t flags) {
+    weft_options options = fixture_on_host();
+    weft_kernel *kernel;
+    weft_error error;
+    ASSERT_OK(weft_compile_permute(a, b, flags, &options, &kernel, &error), error);
+    return kernel;
+}
+
+Test(permute, copies_bits_in_either_order) {
+    uint16_t a[4][5][6], b[6][4][5];
+    for (int i = 0; i < 120; i++)
+        ((uint16_t *)a)[i] = (uint16_t)(0x7C01 + i); // NaNs, each with its payload
+    const weft_tensor sources[] = {{"f16", 3, (int64_t[]){4, 5, 6}, NULL, (int32_t[]){'h', 'w', 'c'}},
+                                   {"f16", 3, (int64_t[]){6, 5, 4}, NULL, NULL}};
+    const weft_tensor results[] = {{.modes = (int32_t[]){'c', 'h', 'w'}}, {.modes = (int32_t[]){1, 2, 0}}};
+    for (int order = 0; order < 2; order++) {
+        weft_error error;
+        weft_kernel *kernel =
+            compile(&sources[order], &results[order], order ? WEFT_COLUMN_MAJOR : WEFT_ROW_MAJOR);
+        memset(b, 0, sizeof b);
+        ASSERT_OK(weft_permute(kernel, 1, a, 0, b, NULL, &error), error);
+        for (int i = 0; i < 120; i++)
+            cr_assert_eq(b[i % 6][i / 30][i / 6 % 5], a[i / 30][i / 6 % 5][i % 6]);
+        weft_kernel_free(kernel);
+    }
+}
+
+Test(permute, transposes_in_place_and_checks_each_launch) {
+    static float a[70][70], other[70][70];
+    for (int i = 0; i < 4900; i++)
+        a[i / 70][i % 70] = (float)i;
+    weft_kernel *kernel = compile(&(weft_tensor){"f32", 2, (int64_t[]){70, 70}, NULL, NULL},
+                                  &(weft_tensor){.modes = (int32_t[]){1, 0}},
+                                  WEFT_COLUMN_MAJOR | WEFT_WITH_ALPHA | WEFT_IN_PLACE);
+    weft_error error;
+    fixture_assert_error(weft_permute(kernel, 1, a, 0, other, NULL, &error), &error, WEFT_INVALID_ARGUMENT,
+                         "", "different pointers");
+    fixture_assert_error(weft_permute(kernel, 1, a, 1, a, NULL, &error), &error, WEFT_INVALID_ARGUMENT, "",
+                         "without WEFT_WITH_BETA");
+    fixture_assert_error(weft_permute_complex(kernel, (double[]){1, 1}, a, (double[]){0, 0}, a, NULL, &error),
+                         &error, WEFT_INVALID_ARGUMENT, "", "must be real");
+    ASSERT_OK(weft_permute(kernel, -1, a, 0, a, NULL, &error), error);
+    for (int i = 0; i < 4900; i++)
+        cr_assert_eq(a[i % 70][i / 70], (float)-i);
+    weft_kernel_free(kernel);
+
+    kernel = fixture_compile(TRANSPOSE);
+    fixture_assert_error(weft_permute(kernel, 1, a, 0, other, NULL, &error), &error, WEFT_INVALID_ARGUMENT,
+                         "", "not from weft_compile_permute");
+    weft_kernel_free(kernel);
+}
+
+Test(permute, names_what_is_wrong_with_the_tensors) {
+    const int64_t extents[] = {2, 3}, huge[] = {INT64_MAX, 2};
+    const int32_t swapped[] = {1, 0};
+    const weft_tensor a = {"f32", 2, extents, NULL, NULL}, b = {.modes = swapped};
+    const struct {
+        weft_tensor a, b;
+        uint32_t flags;
+        const char *path, *words;
+    } CASES[] = {
+        {a, b, 0, "A", "must say WEFT_ROW_MAJOR"},
+        {a, b, WEFT_ROW_MAJOR | WEFT_COLUMN_MAJOR, "", "both set"},
+        {a, b, WEFT_ROW_MAJOR | WEFT_CACHE_ONLY, "", "not one of a permutation's"},
+        {a, b, WEFT_ROW_MAJOR | WEFT_IN_PLACE | WEFT_WITH_BETA, "", "takes no beta"},
+        {a, {.modes = (int32_t[]){1, 1}}, WEFT_ROW_MAJOR, "B", "the mode 1 twice"},
+        {a, {.modes = (int32_t[]){1, 'k'}}, WEFT_ROW_MAJOR, "B", "A lacks its mode 'k'"},
+        {a, {.rank = 1}, WEFT_ROW_MAJOR, "B", "lacks A's mode 1"},
+        {a, {.extents = extents, .modes = swapped}, WEFT_ROW_MAJOR, "B", "mode 1 is 2, but A's is 3"},
+        {a, {.strides = (int64_t[]){1, -3}}, WEFT_ROW_MAJOR, "B", "negative"},
+        {a, {.dtype = "i32"}, WEFT_ROW_MAJOR | WEFT_WITH_ALPHA, "B", "real or complex types, not i32"},
+        {{"c64", 2, extents, NULL, NULL}, {.dtype = "f32"}, WEFT_ROW_MAJOR, "B", "cannot hold A's complex"},
+        {{"f33", 2, extents, NULL, NULL}, b, WEFT_ROW_MAJOR, "A", "f33"},
+        {{"f32", 65, extents, NULL, NULL}, b, WEFT_ROW_MAJOR, "A", "rank is 65"},
+        {{"f32", 2, NULL, NULL, NULL}, b, WEFT_ROW_MAJOR, "A", "`extents` is NULL"},
+        {{"f32", 2, huge, NULL, NULL}, b, WEFT_ROW_MAJOR, "A", "past the limit"},
+    };
+    weft_options options = fixture_on_host();
+    for (size_t i = 0; i < sizeof CASES / sizeof *CASES; i++) {
+        weft_kernel *kernel;
+        weft_error error;
+        fixture_assert_error(
+            weft_compile_permute(&CASES[i].a, &CASES[i].b, CASES[i].flags, &options, &kernel, &error), &error,
+            WEFT_INVALID_ARGUMENT, CASES[i].path, CASES[i].words);
+        cr_assert_null(kernel);
+    }
+}

@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.20)
+project(consumer LANGUAGES Fortran)
+find_package(weft REQUIRED)
+add_executable(checks checks.f90)
+target_link_libraries(checks PRIVATE weft::fortran)
