@@ -42,10 +42,11 @@ static void add_plan(Lister *l, Plan plan) {
 // Adds a box with each size of block that the goal allows and that its items can occupy.
 static void add_blocks(Lister *l, Plan plan) {
     int items = plan_rows(&plan) * plan.run_length / plan.width / plan.depth;
-    plan.threads = l->goal->threads ? l->goal->threads : DEFAULT_THREADS;
+    int fewer = l->nest->is_mirrored ? DEFAULT_THREADS / 2 : DEFAULT_THREADS; // a block has two such halves
+    plan.threads = l->goal->threads ? l->goal->threads : fewer;
     add_plan(l, plan);
-    plan.threads = 2 * DEFAULT_THREADS;
-    if (!l->goal->threads && items > DEFAULT_THREADS)
+    plan.threads = 2 * fewer;
+    if (!l->goal->threads && items > fewer)
         add_plan(l, plan);
 }
 
