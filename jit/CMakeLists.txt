@@ -4,7 +4,7 @@ add_library(weft_jit STATIC ${sources})
 target_link_libraries(weft_jit PUBLIC weft_protocol)
 
 # device/vector.hip becomes DEVICE_VECTOR, and so on.
-file(GLOB device_files CONFIGURE_DEPENDS device/*.hip)
+file(GLOB_RECURSE device_files CONFIGURE_DEPENDS device/*.hip)
 foreach(file ${device_files})
   get_filename_component(name ${file} NAME_WE)
   string(TOUPPER DEVICE_${name} symbol)

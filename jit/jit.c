@@ -3,6 +3,7 @@
 
 #include "jit/clash/clash.h"
 #include "jit/emit/explain.h"
+#include "jit/emit/formula/sweeps.h"
 #include "jit/emit/index_function.h"
 #include "jit/emit/kernel.h"
 #include "jit/nest/mirror.h"
@@ -27,17 +28,6 @@ void jit_verify(const KernelPlan *plan) {
 }
 
 KernelPlan jit_plan(Arena *arena, Request *request, const JitOptions *options) {
-    for (int i = 0; i < request->buffer_count; i++)
-        if (request->buffers[i].dtype >= DTYPE_INT4)
-            arena_fail(arena, ERROR_INVALID_REQUEST, NULL, "no kernel can be made for %s yet",
-                       DTYPES[request->buffers[i].dtype].name);
-    for (int i = 0; i < request->buffer_count; i++)
-        if (request->buffers[i].is_record)
-            arena_fail(arena, ERROR_INVALID_REQUEST, NULL, "no kernel can be made for a record yet");
-    for (int i = 0; i < request->move_count; i++)
-        if (request->moves[i].is_formula)
-            arena_fail(arena, ERROR_INVALID_REQUEST, NULL, "no kernel can be made for a formula yet");
-
     ExprPool *pool = ARENA_NEW(arena, ExprPool, 1);
     expr_pool_init(pool, arena, request->program);
 
@@ -74,6 +64,15 @@ KernelPlan jit_plan(Arena *arena, Request *request, const JitOptions *options) {
     return plan;
 }
 
+// Formulas, and whatever else routes cannot do: sort the stores into sweeps, and search for each one's
+// spread.
+FormulaPlan jit_plan_sweeps(Arena *arena, Request *request, const JitOptions *options) {
+    ExprPool *pool = ARENA_NEW(arena, ExprPool, 1);
+    expr_pool_init(pool, arena, request->program);
+    clash_check(arena, request);
+    return plan_formulas(pool, request, options);
+}
+
 // The arguments of an entry point, on their way through arena_run().
 typedef struct {
     Arena *arena;
@@ -84,14 +83,30 @@ typedef struct {
     int most, *count;
 } Entry;
 
-// Many moves over many variables may need more scalars than a launch can carry. The plain plan needs fewest.
-static KernelPlan plan_that_fits(const Entry *entry, JitKernel *kernel) {
-    KernelPlan plan = jit_plan(entry->arena, entry->request, entry->options);
-    *kernel = emit_kernel(&plan);
-    if (launch_argument_bytes(&kernel->launch) > MAX_ARGUMENT_BYTES && !entry->options->plan) {
-        plan = jit_plan(entry->arena, entry->request, &(JitOptions){entry->options->plan_for, "plain"});
-        *kernel = emit_kernel(&plan);
+// A request is planned in one of two ways.
+typedef struct {
+    bool has_sweeps;
+    KernelPlan routes;
+    FormulaPlan sweeps;
+} Planned;
+
+static Planned plan_and_emit(const Entry *entry, const JitOptions *options, JitKernel *kernel) {
+    Planned plan = {.has_sweeps = request_needs_sweeps(entry->request)};
+    if (plan.has_sweeps) {
+        plan.sweeps = jit_plan_sweeps(entry->arena, entry->request, options);
+        *kernel = emit_sweeps(&plan.sweeps);
+    } else {
+        plan.routes = jit_plan(entry->arena, entry->request, options);
+        *kernel = emit_kernel(&plan.routes);
     }
+    return plan;
+}
+
+// Many moves over many variables may need more scalars than a launch can carry. The plain plan needs fewest.
+static Planned plan_that_fits(const Entry *entry, JitKernel *kernel) {
+    Planned plan = plan_and_emit(entry, entry->options, kernel);
+    if (launch_argument_bytes(&kernel->launch) > MAX_ARGUMENT_BYTES && !entry->options->plan)
+        plan = plan_and_emit(entry, &(JitOptions){entry->options->plan_for, "plain"}, kernel);
     if (launch_argument_bytes(&kernel->launch) > MAX_ARGUMENT_BYTES)
         arena_fail(
             entry->arena, ERROR_INVALID_REQUEST, "moves",
@@ -112,8 +127,10 @@ bool jit_generate(Arena *arena, Request *request, const JitOptions *options, Jit
 
 static void list_plans(void *context) {
     Entry *entry = context;
-    KernelPlan plan = plan_that_fits(entry, &(JitKernel){0});
-    *entry->plans = plan_alternatives(&plan, (int)max64(1, min64(entry->most, MOST_PLANS)), entry->count);
+    Planned plan = plan_that_fits(entry, &(JitKernel){0});
+    int most = (int)max64(1, min64(entry->most, MOST_PLANS));
+    *entry->plans = plan.has_sweeps ? formula_alternatives(&plan.sweeps, most, entry->count)
+                                    : plan_alternatives(&plan.routes, most, entry->count);
 }
 
 bool jit_plans(Arena *arena, Request *request, const JitOptions *options, int most, const char ***plans,
@@ -124,8 +141,8 @@ bool jit_plans(Arena *arena, Request *request, const JitOptions *options, int mo
 
 static void explain(void *context) {
     Entry *entry = context;
-    KernelPlan plan = plan_that_fits(entry, &(JitKernel){0});
-    *entry->text = explain_plan(&plan);
+    Planned plan = plan_that_fits(entry, &(JitKernel){0});
+    *entry->text = plan.has_sweeps ? explain_sweeps(&plan.sweeps) : explain_plan(&plan.routes);
 }
 
 bool jit_explain(Arena *arena, Request *request, const JitOptions *options, const char **text, Error *error) {

@@ -2,10 +2,12 @@
 #ifndef WEFT_JIT_PASSES_H
 #define WEFT_JIT_PASSES_H
 
+#include "jit/formula/formula.h"
 #include "jit/search/planner.h"
 
-// Both run inside arena_run().
+// These run inside arena_run().
 KernelPlan jit_plan(Arena *arena, Request *request, const JitOptions *options);
 void jit_verify(const KernelPlan *plan);
+FormulaPlan jit_plan_sweeps(Arena *arena, Request *request, const JitOptions *options);
 
 #endif

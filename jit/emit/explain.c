@@ -73,7 +73,7 @@ static void draw_view(Printer *printer, const View *view, Access access) {
     }
 }
 
-static void explain_view(Printer *printer, const View *view) {
+void explain_view(Printer *printer, const View *view) {
     print_line(printer, "%s: %s in buffer %s", view->path, DTYPES[view->dtype].name,
                print_buffer(printer, view->buffer));
     printer->depth++;
@@ -166,12 +166,21 @@ static void explain_bytes(Printer *printer, const Goal *goal) {
                print_expr(printer, expr_times(printer->pool, indices, written)));
 }
 
+void explain_chip(Printer *printer, const Chip *chip) {
+    print_line(printer, "planned for %s: waves of %d, cache lines of %d bytes, %d banks", chip->family,
+               chip->wave, chip->line_bytes, chip->banks);
+}
+
+void explain_guards(Printer *printer) {
+    if (printer->pool->program->guard_count)
+        print_line(printer, "\nrules checked at each launch: %d", printer->pool->program->guard_count);
+}
+
 const char *explain_plan(const KernelPlan *plan) {
     const Request *request = plan->request;
     Text text = {.arena = plan->pool->arena};
     Printer printer = {.pool = plan->pool, .request = request, .style = STYLE_PROSE, .out = &text};
-    print_line(&printer, "planned for %s: waves of %d, cache lines of %d bytes, %d banks", plan->chip->family,
-               plan->chip->wave, plan->chip->line_bytes, plan->chip->banks);
+    explain_chip(&printer, plan->chip);
     const MovePlan *move = plan->moves;
     for (int i = 0; i < request->move_count; i++) {
         print_line(&printer, "%s", "");
@@ -188,7 +197,6 @@ const char *explain_plan(const KernelPlan *plan) {
             explain_alternatives(&printer, move);
         move++;
     }
-    if (request->program->guard_count)
-        print_line(&printer, "\nrules checked at each launch: %d", request->program->guard_count);
+    explain_guards(&printer);
     return text.data;
 }

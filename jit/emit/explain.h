@@ -2,9 +2,15 @@
 #ifndef WEFT_JIT_EMIT_EXPLAIN_H
 #define WEFT_JIT_EMIT_EXPLAIN_H
 
+#include "jit/emit/print.h"
 #include "jit/search/planner.h"
 
 // Shapes, index expressions, and the plan with its reasons.
 const char *explain_plan(const KernelPlan *plan);
+
+// The parts that every explanation has.
+void explain_chip(Printer *printer, const Chip *chip);
+void explain_view(Printer *printer, const View *view);
+void explain_guards(Printer *printer);
 
 #endif

@@ -140,8 +140,8 @@ static bool comes_from_host(const Printer *printer, const Expr *e) {
 }
 
 static bool is_leaf(const Printer *printer, const Expr *e) {
-    return expr_is_const(e) || e->op == EXPR_AXIS || e->op == EXPR_INDEX || e->op == EXPR_VARIABLE ||
-           comes_from_host(printer, e);
+    return expr_is_const(e) || e->op == EXPR_AXIS || e->op == EXPR_INDEX || e->op == EXPR_LOCAL ||
+           e->op == EXPR_VARIABLE || comes_from_host(printer, e);
 }
 
 // The terms of a sum that vary in some way of `some`, and in no way of `none`.
@@ -391,6 +391,8 @@ static const char *text_of_leaf(Printer *printer, Expr *e) {
         return literal(printer, e->number);
     if (e->op == EXPR_AXIS)
         return FORMAT(printer, "i%d", (int)e->number);
+    if (e->op == EXPR_LOCAL)
+        return e->name;
     if (e->op == EXPR_INDEX) {
         printer->offers[e->number].end = printer->offers[e->number].begin;
         return INDICES[e->number];

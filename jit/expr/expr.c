@@ -72,6 +72,7 @@ static void find_range(Expr *e) {
     case EXPR_NON_NEGATIVE:
     case EXPR_ALL: e->high = 1; break;
     case EXPR_INDEX:
+    case EXPR_LOCAL:
     case EXPR_VARIABLE: break; // given by the caller
     }
 }
@@ -151,6 +152,12 @@ Expr *expr_axis(ExprPool *pool, int axis, Expr *length) {
 Expr *expr_index(ExprPool *pool, IndexKind kind, int64_t count) {
     return expr_intern(
         pool, (Expr){.op = EXPR_INDEX, .number = kind, .high = max64(count, 1) - 1, .varies = 1U << kind});
+}
+
+Expr *expr_local(ExprPool *pool, const char *name, int64_t low, int64_t high) {
+    Expr parts = {
+        .op = EXPR_LOCAL, .number = pool->count, .low = low, .high = high, .varies = VARIES_BY_TABLE};
+    return expr_named(expr_intern(pool, parts), name);
 }
 
 Expr *expr_lookup(ExprPool *pool, int table, Expr *entry, Expr *limit, Expr *entries) {

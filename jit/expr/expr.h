@@ -15,6 +15,7 @@ typedef enum {
     EXPR_SUM,      // terms + number; with no terms, a constant
     EXPR_AXIS,     // the index along axis `number`, whose length is a
     EXPR_INDEX,    // what a kernel knows of itself: `number` is an IndexKind
+    EXPR_LOCAL,    // a number that the kernel has computed by other means, and holds in `name`
     EXPR_VARIABLE, // variable `number`, divided by its declared multiple
     EXPR_PRODUCT,  // of the terms' atoms
     EXPR_DIV,
@@ -83,6 +84,7 @@ void expr_pool_init(ExprPool *pool, Arena *arena, Program *program);
 Expr *expr_const(ExprPool *pool, int64_t number);
 Expr *expr_axis(ExprPool *pool, int axis, Expr *length);
 Expr *expr_index(ExprPool *pool, IndexKind kind, int64_t count);
+Expr *expr_local(ExprPool *pool, const char *name, int64_t low, int64_t high); // a new one each time
 Expr *expr_add(ExprPool *pool, Expr *a, Expr *b);
 Expr *expr_sub(ExprPool *pool, Expr *a, Expr *b);
 Expr *expr_plus(ExprPool *pool, Expr *a, int64_t number);

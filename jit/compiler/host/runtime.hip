@@ -2,7 +2,8 @@
 //
 // A thread runs on a fiber until it ends, and then the fiber takes the next thread; or until a barrier, where
 // it keeps the fiber and the scheduler starts another. So a kernel without barriers uses one fiber and hardly
-// switches. All that a GPU leaves undefined is made hostile: shared memory starts as garbage, and the order of
+// switches. An exchange between lanes holds up its wave alone, so it cannot stand in for a barrier that is
+// missing. All that a GPU leaves undefined is made hostile: shared memory starts as garbage, and the order of
 // threads and blocks keeps changing.
 //
 // Stacks are aligned to their size and end in their Fiber, so a thread finds itself from its stack pointer.
@@ -29,7 +30,7 @@ void __asan_unpoison_memory_region(const volatile void *start, size_t size);
 #endif
 }
 
-enum : size_t { STACK_BYTES = 1 << 20, GUARD_BYTES = 64 << 10, MOST_THREADS = 1024, MOST_SHARED = 128 };
+enum : size_t { STACK_BYTES = 1 << 20, GUARD_BYTES = 64 << 10, MOST_THREADS = 1024, MOST_SHARED = 128, WAVE = 32 };
 
 #if defined(__x86_64__) && !defined(PORTABLE_FIBERS)
 
@@ -103,7 +104,15 @@ struct Launch {
     uint64_t random;
     const char *fault;
     char *stacks;
-    unsigned fiber_count;
+    unsigned fiber_count, fibers_used; // so far, and by this block
+    unsigned exchanging, ready_count;  // threads that wait for their wave, and that may go on
+    unsigned short ready[MOST_THREADS]; // their fibers
+    struct {
+        unsigned arrived, round;
+        int bit;
+        unsigned short fibers[WAVE];
+        uint32_t words[2][WAVE]; // a lane may be a round ahead of its partner
+    } waves[MOST_THREADS / WAVE];
     Context scheduler;
     void *fake_stack; // ASan's; the fibers pass one around
     struct {
@@ -114,7 +123,7 @@ struct Launch {
 
 struct alignas(64) Fiber {
     Launch *launch;
-    unsigned thread;
+    unsigned thread, number;
     char *lowest; // its stack pointer when it last left
     Context context;
 };
@@ -193,6 +202,7 @@ static void resume(Launch *launch, unsigned i) {
         }
         launch->fiber_count++;
         fiber->launch = launch;
+        fiber->number = i;
         fiber->context.bottom = bottom;
         fiber->context.size = (char *)fiber - bottom - i % 32 * 64; // staggered over the cache's sets
         prepare(&fiber->context.registers, bottom, fiber->context.size, fiber_main);
@@ -200,12 +210,23 @@ static void resume(Launch *launch, unsigned i) {
     transfer(launch, &launch->scheduler, &fiber->context);
 }
 
+// Runs a fiber, and then every one whose wave has met in the meantime.
+static void advance(Launch *launch, unsigned i) {
+    resume(launch, i);
+    while (launch->ready_count && !launch->fault)
+        resume(launch, launch->ready[--launch->ready_count]);
+}
+
 static void run_block(Launch *launch) {
-    launch->started = launch->ended = launch->waiting = 0;
+    launch->started = launch->ended = launch->waiting = launch->fibers_used = 0;
     shuffle(launch);
     while (launch->started < launch->threads && !launch->fault)
-        resume(launch, launch->waiting);
-    while (launch->waiting && !launch->fault) {
+        advance(launch, launch->fibers_used++);
+    while ((launch->waiting || launch->exchanging) && !launch->fault) {
+        if (launch->exchanging) {
+            launch->fault = "a divergent exchange: some lanes of a wave did not reach it";
+            return;
+        }
         if (launch->ended) {
             launch->fault = "a divergent barrier: some threads of a block ended without reaching it";
             return;
@@ -213,7 +234,7 @@ static void run_block(Launch *launch) {
         launch->waiting = 0;
         shuffle(launch);
         for (unsigned i = 0; i < launch->threads && !launch->fault; i++)
-            resume(launch, take_turn(launch));
+            advance(launch, take_turn(launch));
     }
 }
 
@@ -235,6 +256,26 @@ void barrier(int line) {
         host_fail("a divergent barrier: threads of a block wait at different ones");
     launch->barrier_line = line;
     yield(fiber);
+}
+
+uint32_t host_exchange(uint32_t word, int bit) {
+    Fiber *fiber = this_fiber();
+    Launch *launch = fiber->launch;
+    auto *wave = &launch->waves[fiber->thread / WAVE];
+    uint32_t lane = fiber->thread % WAVE, *words = wave->words[wave->round % 2];
+    if (wave->arrived && bit != wave->bit)
+        host_fail("a divergent exchange: lanes of a wave wait at different ones");
+    wave->bit = bit;
+    words[lane] = word;
+    if (wave->arrived < WAVE - 1) {
+        wave->fibers[wave->arrived++] = fiber->number;
+        launch->exchanging++;
+        yield(fiber);
+    } else {
+        for (wave->round++; wave->arrived; launch->exchanging--)
+            launch->ready[launch->ready_count++] = wave->fibers[--wave->arrived];
+    }
+    return words[(lane ^ bit) % WAVE];
 }
 
 // Each array is an allocation of its exact size, so that ASan guards its ends.

@@ -1,0 +1,29 @@
+// The two types of the microscaling formats that are not 8-bit floats with a sign.
+struct F4E2M1 {
+    // Of the lowest four bits.
+    WEFT_DEVICE float widen(u32 code) { return reinterpret<float>((i32)(code << 28) >> 6 & 0x81c00000) * 0x1p126f; }
+
+    // Between its eight magnitudes the code is the least of three lines, and adding 2^23 rounds each to even.
+    WEFT_DEVICE u32 narrow(float x) {
+#ifdef WEFT_NVIDIA
+        asm("mul.rn.f32 %0, %0, 0f3F800000;" : "+f"(x)); // a NaN comes out positive
+#else
+        x = lowest(x, 6.0f);
+#endif
+        const float size = lowest(magnitude(x), 6.0f), whole = 0x1p23f;
+        const float code = lowest(lowest(fused(size, 2, whole), size + (whole + 2)), fused(size, 0.5f, whole + 4));
+        return (reinterpret<u32>(code) & 7) | (reinterpret<u32>(x) >> 28 & 8);
+    }
+    WEFT_DEVICE u32 narrow(float low, float high) { return narrow(low) | narrow(high) << 4; }
+};
+
+// Its least number, 2^-127, is subnormal as an f32.
+struct F8E8M0 {
+    WEFT_DEVICE float widen(u32 code) { return reinterpret<float>(code << 23 | (code == 0 || code == 255 ? 1 << 22 : 0)); }
+    WEFT_DEVICE float inverse(u32 code) { return widen((254 - code) & 255); }
+    WEFT_DEVICE u32 narrow(float x) {
+        const u32 size = reinterpret<u32>(x) & 0x7fffffff;
+        return x != x ? 255 : size < 3 << 21 ? 0 : lowest((size + (1 << 22)) >> 23, 254u);
+    }
+    WEFT_DEVICE u32 narrow(float low, float high) { return narrow(low) | narrow(high) << 8; }
+};

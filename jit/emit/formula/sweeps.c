@@ -1,0 +1,137 @@
+// Each sweep has a range of the blocks. Within it a block takes the aligned spread if the pointers allow, and
+// else the spare one, whose tiles the same blocks share out.
+#include "jit/emit/formula/sweeps.h"
+
+#include "jit/emit/entry.h"
+#include "jit/emit/formula/thread.h"
+#include "protocol/base/integers.h"
+
+// Registers are limited to leave room for this many threads on a compute unit, unless a spread needs more.
+enum { USUAL_RESIDENT_THREADS = 1024, UNIT_REGISTERS = 65536, SPARE_REGISTERS = 16 };
+
+typedef struct {
+    const FormulaPlan *plan;
+    EntryPoint entry;
+    Library library;
+    Needs needs;
+} SweepKernel;
+
+static void emit_tile(SweepKernel *kernel, const Spread *spread, const char *tile, bool repeats) {
+    Printer *printer = kernel->entry.printer;
+    Expr *tiles = spread_tiles(spread);
+    if (tiles->high > 1)
+        print_line(printer, "const %s tile = %s;",
+                   print_type(expr_index(printer->pool, INDEX_TILE, tiles->high)), tile);
+    emit_spread(printer, &kernel->library, kernel->plan->chip, spread,
+                repeats || entry_strides(&kernel->entry), &kernel->needs);
+}
+
+static const char *alignment_test(const SweepKernel *kernel) {
+    const Printer *printer = kernel->entry.printer;
+    Text test = {.arena = printer->pool->arena};
+    for (int i = 0; i < printer->request->buffer_count; i++)
+        if (kernel->needs.alignments[i])
+            text_printf(&test, "%s(u64)%s %% %d == 0", test.size ? " && " : "", print_buffer(printer, i),
+                        kernel->needs.alignments[i]);
+    return test.data;
+}
+
+static void emit_spare(SweepKernel *kernel, const SweepPlan *sweep, const char *first_tile) {
+    Printer *printer = kernel->entry.printer;
+    Expr *tiles = spread_tiles(&sweep->spare.spread), *blocks = spread_tiles(&sweep->aligned.spread);
+    const char *end = print_expr(printer, tiles), *step = print_expr(printer, blocks);
+    Needs aligned = kernel->needs;
+    print_line(printer, "// %s", spread_text(&sweep->spare.spread));
+    print_line(printer, "#pragma unroll 1");
+    print_open(printer, "for (%s next = %s; next < %s; next += %s)",
+               print_type(expr_add(printer->pool, tiles, blocks)), first_tile, end, step);
+    emit_tile(kernel, &sweep->spare.spread, "next", true);
+    print_close(printer);
+    kernel->needs.widest_load = aligned.widest_load;
+    kernel->needs.widest_store = aligned.widest_store;
+}
+
+// What the pointers must be is known only once the aligned code is printed, so that is printed aside.
+static void emit_sweep(SweepKernel *kernel, const SweepPlan *sweep, const char *tile) {
+    Printer *printer = kernel->entry.printer;
+    Text *out = printer->out, aligned = {.arena = out->arena};
+    kernel->needs.alignments = ARENA_NEW(out->arena, int, printer->request->buffer_count);
+    printer->out = &aligned;
+    print_open(printer, "%s", "");
+    size_t brace = aligned.size - sizeof "{";
+    print_line(printer, "// %s", spread_text(&sweep->aligned.spread));
+    emit_tile(kernel, &sweep->aligned.spread, tile, false);
+    printer->out = out;
+    const char *test = alignment_test(kernel);
+    text_printf(out, "%*s%s%s%s%s", 4 * (printer->depth - 1), "", test ? "if (" : "", test ? test : "",
+                test ? ") " : "", aligned.data + brace);
+    if (test) {
+        print_else(printer, NULL);
+        emit_spare(kernel, sweep, tile);
+    }
+    print_close(printer);
+}
+
+static void emit_ranges(SweepKernel *kernel) {
+    const FormulaPlan *plan = kernel->plan;
+    Printer *printer = kernel->entry.printer;
+    Arena *arena = plan->pool->arena;
+    Expr *first = expr_const(plan->pool, 0);
+    for (int i = 0; i < plan->count; i++) {
+        Expr *end = expr_add(plan->pool, first, spread_tiles(&plan->sweeps[i].aligned.spread));
+        const char *condition =
+            i + 1 < plan->count ? arena_printf(arena, "block < %s", print_expr(printer, end)) : NULL;
+        if (i > 0)
+            print_else(printer, condition);
+        else if (condition)
+            print_open(printer, "if (%s)", condition);
+        emit_sweep(kernel, &plan->sweeps[i],
+                   expr_is(first, 0) ? "block"
+                                     : arena_printf(arena, "block - %s", print_operand(printer, first)));
+        first = end;
+    }
+    if (plan->count > 1)
+        print_close(printer);
+}
+
+static int resident_blocks(const SweepKernel *kernel) {
+    const FormulaPlan *plan = kernel->plan;
+    int64_t threads = USUAL_RESIDENT_THREADS;
+    for (int i = 0; i < plan->count; i++)
+        threads =
+            min64(threads, UNIT_REGISTERS / (plan->sweeps[i].aligned.verdict.registers + SPARE_REGISTERS));
+    return (int)max64(
+        1, min64(threads / plan->threads, plan->chip->shared_per_unit / (kernel->needs.shared_bytes + 1)));
+}
+
+JitKernel emit_sweeps(const FormulaPlan *plan) {
+    ExprPool *pool = plan->pool;
+    Text body = {.arena = pool->arena}, source = {.arena = pool->arena};
+    SweepKernel kernel = {.plan = plan,
+                          .entry = {entry_printer(pool, plan->request, &body), plan->chip, plan->threads,
+                                    expr_const(pool, 0), expr_const(pool, 0)},
+                          .library = {.arena = pool->arena}};
+    EntryPoint *entry = &kernel.entry;
+    for (const SweepPlan *sweep = plan->sweeps; sweep < plan->sweeps + plan->count; sweep++) {
+        entry->blocks = expr_add(pool, entry->blocks, spread_tiles(&sweep->aligned.spread));
+        entry->has_work = expr_max(pool, entry->has_work, sweep_has_work(sweep->sweep));
+    }
+    print_line(entry->printer, "const i32 thread = thread_index();");
+    entry_begin_blocks(entry);
+    emit_ranges(&kernel);
+    entry_end_blocks(entry);
+
+    library_use(&kernel.library, PART_ACCESS);
+    library_use(&kernel.library, PART_ARITHMETIC);
+    library_emit(&kernel.library, &source);
+    entry_signature(entry, resident_blocks(&kernel), &source);
+    if (kernel.needs.shared_bytes)
+        text_printf(&source, "    WEFT_SHARED(shared, %d);\n", kernel.needs.shared_bytes);
+    text_printf(&source, "%s}\n", body.data);
+    return (JitKernel){.source = source.data,
+                       .plan = plan->text,
+                       .launch = entry_launch(entry),
+                       .widest_load = kernel.needs.widest_load,
+                       .widest_store = kernel.needs.widest_store,
+                       .shared_bytes = kernel.needs.shared_bytes};
+}

@@ -1,0 +1,13 @@
+// The ways to deal a sweep's axes into strands that are worth trying.
+#ifndef WEFT_JIT_FORMULA_BRAIDS_H
+#define WEFT_JIT_FORMULA_BRAIDS_H
+
+#include "jit/formula/model.h"
+
+// At least one, each with its strides measured. The first has the fewest strands.
+Braid *braids_of(const Model *model, Probe *probe, int *count);
+
+// Whether a stream moves enough of the sweep's bytes for its order to matter.
+bool stream_is_heavy(const Model *model, int stream);
+
+#endif

@@ -1,0 +1,79 @@
+#include "jit/formula/probe.h"
+
+#include "protocol/base/integers.h"
+#include "protocol/request/compute.h"
+
+static const int64_t ASSUMED[SIZES_COUNT] = {[SIZES_LARGE] = 1 << 14, [SIZES_SMALL] = 16};
+
+static int64_t evaluate(ExprPool *pool, Expr *e, const int64_t *variables, const int64_t *axes) {
+    expr_begin_walk(pool);
+    return expr_evaluate(pool, e, &(Point){.axes = axes, .variables = variables});
+}
+
+Probe *probe_new(const Sweep *sweep) {
+    ExprPool *pool = sweep->pool;
+    Probe *probe = ARENA_NEW(pool->arena, Probe, 1);
+    probe->sweep = sweep;
+    probe->values = ARENA_NEW(pool->arena, int64_t, sweep->graph->node_count);
+    probe->found_at = ARENA_NEW(pool->arena, int, sweep->graph->node_count);
+    for (Sizes sizes = 0; sizes < SIZES_COUNT; sizes++) {
+        int64_t values[MAX_VARIABLES] = {0};
+        for (int i = 0; i < pool->program->variable_count; i++) {
+            const Variable *variable = &pool->program->variables[i];
+            if (variable->is_float)
+                continue;
+            int64_t value =
+                max64(min64(max64(ASSUMED[sizes], variable->multiple), variable->max), variable->min);
+            values[i] = variable->has_typical ? variable->typical : value;
+            if (sizes == SIZES_LARGE)
+                probe->variables[i] =
+                    saturating_product(values[i] / variable->multiple | 1, variable->multiple);
+        }
+        for (int k = 0; k < sweep->graph->axis_count; k++)
+            probe->lengths[sizes][k] = (double)max64(1, evaluate(pool, sweep->lengths[k], values, NULL));
+    }
+    for (int k = 0; k < sweep->graph->axis_count; k++)
+        probe->odd_lengths[k] = max64(1, evaluate(pool, sweep->lengths[k], probe->variables, NULL));
+    return probe;
+}
+
+// Odd at the origin and even elsewhere, so that no stride looks better aligned than it is.
+static int64_t scattered(const Node *node, const int64_t *point) {
+    uint64_t hash = 0;
+    for (uint64_t axes = node->axes; axes; axes &= axes - 1)
+        hash = (hash + (uint64_t)point[__builtin_ctzll(axes)]) * UINT64_C(0x9E3779B97F4A7C15);
+    return hash ? 2 * (int64_t)((hash >> 40) * (uint64_t)(node->id + 1) % 4093) + 64 : 1;
+}
+
+static int64_t value_at(Probe *probe, const Node *node, const int64_t *point) {
+    if (probe->found_at[node->id] == probe->point_count)
+        return probe->values[node->id];
+    Expr *index = probe->sweep->facts[node->id].index;
+    int64_t value = scattered(node, point);
+    if (index) {
+        value = evaluate(probe->sweep->pool, index, probe->variables, point);
+    } else if (node->op >= NODE_ADD && !node_is_reduction(node) && node->a->type == TYPE_INTEGER) {
+        const Node *inputs[] = {node->a, node->b, node->c};
+        uint64_t known[3] = {0};
+        for (int i = 0; i < 3 && inputs[i]; i++)
+            known[i] = (uint64_t)value_at(probe, inputs[i], point);
+        value = (int64_t)node_compute(node, known[0], known[1], known[2]);
+    }
+    probe->found_at[node->id] = probe->point_count;
+    return probe->values[node->id] = value;
+}
+
+int64_t probe_offset(Probe *probe, int operand, const int64_t *point) {
+    enum { PART_SPACING = 1 << 30 };
+    const Sweep *sweep = probe->sweep;
+    const Operand *own = &sweep->graph->operands[operand];
+    int64_t subscripts[MAX_RANK] = {0};
+    probe->point_count++;
+    for (int dim = 0; dim < operand_view(sweep->graph, operand)->shape.rank; dim++)
+        subscripts[dim] = value_at(probe, own->subscripts[dim], point) % INT32_MAX;
+    Site site = sweep->views[own->view];
+    int64_t part =
+        site.part ? evaluate(sweep->pool, site.part, probe->variables, subscripts) % PART_SPACING : 0;
+    return evaluate(sweep->pool, site.offset, probe->variables, subscripts) % (INT64_MAX / 8) +
+           part * PART_SPACING;
+}
