@@ -70,6 +70,10 @@ if(WEFT_INSTALL AND NOT SKBUILD)
   include(cmake/install.cmake)
 endif()
 
+if(WEFT_IS_TOP OR WEFT_TESTS)
+  include(cmake/rocm7.cmake)
+endif()
+
 if(WEFT_TESTS)
   enable_testing()
   include(cmake/pytest.cmake)

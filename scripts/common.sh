@@ -53,6 +53,36 @@ conda_packages() {
     micromamba create -q -y -p "$folder" --override-channels -c conda-forge "$@" && echo "$*" >"$folder/.complete"
 }
 
+# Unpacks ROCm 7 from Debian experimental into $tools/rocm-7, with what it needs of forky, a C library included.
+# It has apt lists of its own, and changes nothing outside that folder. It fails where that cannot be done.
+rocm7=$tools/rocm-7/usr
+rocm7_packages() {
+    local folder=$tools/rocm-7 work=$tools/rocm-7/apt mirror file
+    local keys=/usr/share/keyrings/debian-archive-keyring.gpg
+    local wanted=(libhiprtc7 libamdhip64-7 libamd-comgr3 libhsa-runtime64-1)
+    [[ $(uname -m) == x86_64 && -f $keys ]] && have apt-get || return
+    debian_packages patchelf
+    [[ -f $folder/.complete ]] && return
+    say "Installing ROCm 7 from Debian experimental into $folder"
+    rm -rf "$folder"
+    mkdir -p "$work"/{lists/partial,archives/partial,none}
+    touch "$work/status"
+    # shellcheck disable=SC2016
+    mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep -m1 '/debian/$')
+    printf "deb [signed-by=$keys] %s %s main\n" "$mirror" forky "$mirror" experimental >"$work/sources.list"
+    printf 'Package: %s\nPin: release a=experimental\nPin-Priority: 900\n' "${wanted[*]}" >"$work/preferences"
+    local apt=(apt-get -qq -o "Dir::Etc::SourceList=$work/sources.list" -o "Dir::Etc::SourceParts=$work/none"
+        -o "Dir::State=$work" -o "Dir::State::status=$work/status" -o "Dir::Cache=$work"
+        -o "Dir::Etc::Preferences=$work/preferences" -o "APT::Sandbox::User=$(id -un)")
+    "${apt[@]}" update &&
+        "${apt[@]}" install -y --download-only --no-install-recommends "${wanted[@]}" &&
+        (cd "$work/archives" && "${apt[@]}" download libamdhip64-dev/experimental) || return
+    for file in "$work"/archives/*.deb; do dpkg -x "$file" "$folder" || return; done
+    ln -s x86_64-linux-gnu "$rocm7/lib/lib" # libLLVM looks in $ORIGIN/../lib
+    rm -rf "$work"
+    touch "$folder/.complete"
+}
+
 # Makes $venv: the pinned tools, on top of a Python that has PyTorch. PyPI's PyTorch brings gigabytes of CUDA
 # libraries, so it comes from conda-forge (170 MB) or, without micromamba, from Debian.
 python_tools() {

@@ -12,6 +12,7 @@
 // From hip_runtime_api.h.
 enum { OUT_OF_MEMORY = 2, NO_DEVICE = 100, INVALID_DEVICE = 101 };
 enum { CAPTURE_MODE_RELAXED = 2 };
+enum { CAPTURE_RELAXED = 2 };
 enum { PARAM_BUFFER_POINTER = 1, PARAM_BUFFER_SIZE = 2, PARAM_END = 3 };
 
 // hipDeviceProp_t starts with char name[256], and has char gcnArchName[256] at these offsets. ROCm 6 changed
@@ -32,6 +33,7 @@ typedef struct {
     int (*module_load)(void **module, const void *image);
     int (*module_function)(void **function, void *module, const char *name);
     int (*module_unload)(void *module);
+    int (*exchange_capture_mode)(int *mode); // NULL in a release too old to need it
     int (*is_capturing)(void *stream, int *status);
     int (*launch)(void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                   unsigned block_y, unsigned block_z, unsigned shared, void *stream, void **parameters,
@@ -50,6 +52,11 @@ static const Symbol SYMBOLS[] = {
     {"hipModuleUnload", offsetof(Hip, module_unload)},
     {"hipStreamIsCapturing", offsetof(Hip, is_capturing)},
     {"hipModuleLaunchKernel", offsetof(Hip, launch)},
+    {NULL, 0},
+};
+
+static const Symbol OPTIONAL[] = {
+    {"hipThreadExchangeStreamCaptureMode", offsetof(Hip, exchange_capture_mode)},
     {NULL, 0},
 };
 
@@ -120,6 +127,7 @@ static bool hip_open(Error *error) {
     int count = 0, version = 0;
     if (!runtime_resolve(api.library, SYMBOLS, &api, error) || !resolve_properties(&api, error))
         return false;
+    runtime_resolve(api.library, OPTIONAL, &api, &(Error){0});
     int status = api.device_count(&count);
     if (!check_with(&api, status || count ? status : NO_DEVICE, "hipGetDeviceCount", error) ||
         !check_with(&api, api.version(&version), "hipRuntimeGetVersion", error))
@@ -167,8 +175,14 @@ static bool hip_make_current(uintptr_t id, Error *error) {
     return hip_check(hip()->set_device((int)id - 1), "hipSetDevice", error);
 }
 
+// While any thread captures a graph in global mode, HIP refuses to unload and spoils that capture, unless
+// the calling thread's mode is relaxed.
 static void hip_unload(const Module *module) {
-    hip()->module_unload(module->handle);
+    int mode = CAPTURE_RELAXED;
+    bool is_relaxed = hip()->exchange_capture_mode && hip()->exchange_capture_mode(&mode) == 0;
+    hip_check(hip()->module_unload(module->handle), "hipModuleUnload", &(Error){0});
+    if (is_relaxed)
+        hip()->exchange_capture_mode(&mode);
 }
 
 static bool hip_load(const void *code, size_t size, const char *entry, Module *module, Error *error) {

@@ -52,6 +52,10 @@ static const char *const OPTIONS[] = {
 // From gfx10 on, keeps a block on one compute unit instead of a pair, as the table of chips assumes.
 static const char RDNA_OPTION[] = "-mcumode";
 
+// Version 6 adds only generic targets, and needs a runtime of 6.3. Version 5 loads on every 6.x and 7.x.
+static const char VERSION_5_OPTION[] = "-mcode-object-version=5";
+enum { ABI_OF_VERSION_4 = 2, ABI_OF_VERSION_5 = 3 };
+
 // The first line clashes with the built-in header, which proves that a way has left it out. The rest links
 // only if the optimizer has run and has summed the loop.
 static const char FAST_PROBE[] = "typedef char dim3;\n"
@@ -72,6 +76,7 @@ typedef struct {
     Compiler base;
     Rtc rtc;
     const Way *way;
+    bool asks_for_version_5;
     int (*create_action)(ComgrAction *action);
     int (*set_isa_name)(ComgrAction action, const char *name);
     int (*destroy_action)(ComgrAction action);
@@ -86,16 +91,39 @@ static bool run(const Hiprtc *hip, const char *id, const char *source, CodeObjec
         options[count++] = *option;
     for (const char *const *option = hip->way->options; *option; option++)
         options[count++] = *option;
+    if (hip->asks_for_version_5)
+        options[count++] = VERSION_5_OPTION;
     if (strncmp(id, "gfx1", 4) == 0)
         options[count] = RDNA_OPTION;
     return rtc_compile(&hip->rtc, source, options, hip->way->empty_header, code, error);
 }
 
+static int abi_of(const CodeObject *code) {
+    return code->size > EI_ABIVERSION ? ((const unsigned char *)code->bytes)[EI_ABIVERSION] : 0;
+}
+
+static bool run_probe(const Hiprtc *hip, CodeObject *probe, Error *error) {
+    return run(hip, "gfx90a", hip->way->has_header ? PLAIN_PROBE : FAST_PROBE, probe, error);
+}
+
+// A compiler that no longer makes version 5 keeps its own.
+static void choose_version(Hiprtc *hip, CodeObject *probe) {
+    CodeObject older;
+    hip->asks_for_version_5 = abi_of(probe) > ABI_OF_VERSION_5;
+    hip->asks_for_version_5 = hip->asks_for_version_5 && run_probe(hip, &older, &(Error){0});
+    if (hip->asks_for_version_5) {
+        free(probe->bytes);
+        *probe = older;
+    }
+}
+
 static bool choose_way(Hiprtc *hip, CodeObject *probe, Error *error) {
     for (size_t i = 0; i < sizeof WAYS / sizeof *WAYS; i++) {
         hip->way = &WAYS[i];
-        if (run(hip, "gfx90a", hip->way->has_header ? PLAIN_PROBE : FAST_PROBE, probe, error))
+        if (run_probe(hip, probe, error)) {
+            choose_version(hip, probe);
             return true;
+        }
     }
     return false;
 }
@@ -123,11 +151,10 @@ static void describe(Hiprtc *hip) {
     snprintf(hip->base.info.name, sizeof hip->base.info.name, "hipRTC%.12s (%.100s)", version, hip->rtc.path);
 }
 
-// The first release that made each version of code object its default.
+// The first release that is known to load each version of code object.
 static int oldest_runtime(const CodeObject *probe) {
-    enum { ABI_OF_VERSION_4 = 2, ABI_OF_VERSION_5 = 3 };
-    int abi = probe->size > EI_ABIVERSION ? ((const unsigned char *)probe->bytes)[EI_ABIVERSION] : 0;
-    return abi <= ABI_OF_VERSION_4 ? 0 : abi == ABI_OF_VERSION_5 ? 6000 : 6004;
+    int abi = abi_of(probe);
+    return abi <= ABI_OF_VERSION_4 ? 0 : abi == ABI_OF_VERSION_5 ? 6000 : 6003;
 }
 
 static bool identify(Hiprtc *hip, const CodeObject *probe, Error *error) {

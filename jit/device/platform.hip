@@ -17,14 +17,17 @@ typedef long long i64;
 // Asking for more than 4 waves a SIMD would buy them with spills.
 #define WEFT_WAVES(threads) ((threads) >= 1024 ? 4 : (threads) > 256 ? (threads) / 256 : 1)
 #define WEFT_KERNEL(threads, min_blocks) \
-    WEFT_DEVICE u32 block_size() { return threads; } \
     extern "C" __attribute__((global, amdgpu_flat_work_group_size(1, threads), \
                               amdgpu_waves_per_eu(WEFT_WAVES((threads) * (min_blocks))))) void
 #define WEFT_SHARED(name, bytes) __attribute__((shared, aligned(16))) u8 name[bytes]
-WEFT_DEVICE u32 block_size();
+// Around an atomic. From LLVM 21 on it is otherwise a bare instruction, which managed and pinned memory may ignore.
+#if __has_extension(clang_atomic_attributes)
+#define WEFT_ANY_MEMORY [[clang::atomic(fine_grained_memory, remote_memory)]]
+#else
+#define WEFT_ANY_MEMORY
+#endif
 WEFT_DEVICE i32 thread_index() { return __builtin_amdgcn_workitem_id_x(); }
 WEFT_DEVICE i32 block_index() { return __builtin_amdgcn_workgroup_id_x(); }
-WEFT_DEVICE i32 grid_size() { return __builtin_amdgcn_grid_size_x() / block_size(); }
 WEFT_DEVICE void barrier() {
     __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
     __builtin_amdgcn_s_barrier();
@@ -42,7 +45,6 @@ WEFT_DEVICE void expect_aligned(const void *, int) {}
 #define WEFT_SHARED(name, bytes) __shared__ __attribute__((aligned(16))) u8 name[bytes]
 WEFT_DEVICE i32 thread_index() { return threadIdx.x; }
 WEFT_DEVICE i32 block_index() { return blockIdx.x; }
-WEFT_DEVICE i32 grid_size() { return gridDim.x; }
 WEFT_DEVICE void barrier() { __syncthreads(); }
 WEFT_DEVICE u32 permute_bytes(u32 low, u32 high, u32 s) { return __byte_perm(low, high, s); }
 WEFT_DEVICE void expect_aligned(const void *, int) {}
@@ -55,7 +57,7 @@ WEFT_DEVICE u64 mul_high(u64 a, u64 b) { return __umul64hi(a, b); }
 #define WEFT_KERNEL(threads, min_blocks) extern "C" const u32 host_most_threads = threads; extern "C" void
 #define WEFT_SHARED(name, bytes) u8 (&name)[bytes] = *(u8 (*)[bytes])host_shared(__COUNTER__, bytes)
 extern "C" {
-__attribute__((const)) i32 thread_index(), block_index(), grid_size();
+__attribute__((const)) i32 thread_index(), block_index();
 void barrier(int line = __builtin_LINE());
 void *host_shared(int declaration, u32 bytes);
 [[noreturn]] void host_fail(const char *fault);

@@ -18,7 +18,8 @@ typedef struct {
     ExprPool *pool;
     Printer *printer;
     Expr *blocks;
-    bool strides; // there can be more blocks than one launch may have
+    int64_t most_blocks; // in one launch
+    bool strides;        // there can be more than that, and then a launch has just so many
     bool needs_edges;
     int shared_bytes;
     int halves; // of a block, each with a tile of its own: 2 for a transpose in place, else 1
@@ -156,9 +157,9 @@ static void emit_body(Kernel *kernel) {
     else
         print_line(printer, "const i32 thread = thread_index();");
     if (kernel->strides)
-        print_open(printer, "for (%s block = block_index(); block < %s; block += grid_size())",
+        print_open(printer, "for (%s block = block_index(); block < %s; block += %lld)",
                    print_type(expr_times(kernel->pool, kernel->blocks, 2)),
-                   print_expr(printer, kernel->blocks));
+                   print_expr(printer, kernel->blocks), (long long)kernel->most_blocks);
     else
         print_line(printer, "const i32 block = block_index();");
     emit_moves(kernel);
@@ -228,8 +229,8 @@ JitKernel emit_kernel(const KernelPlan *plan) {
     if (kernel.halves > 1)
         kernel.shared_bytes = 2 * (int)round_up(kernel.shared_bytes, VECTOR_BYTES);
     int threads = plan->threads * kernel.halves;
-    int64_t most_blocks = min64(plan->chip->max_threads / threads, INT32_MAX);
-    kernel.strides = kernel.blocks->high > most_blocks;
+    kernel.most_blocks = min64(plan->chip->max_threads / threads, INT32_MAX);
+    kernel.strides = kernel.blocks->high > kernel.most_blocks;
     emit_body(&kernel);
     ARENA_ASSERT(pool->arena, printer->depth == 1);
 
@@ -248,7 +249,7 @@ JitKernel emit_kernel(const KernelPlan *plan) {
                  .scalar_count = printer->scalar_count,
                  .scalars = printer->scalars,
                  .block = threads,
-                 .grid = expr_to_value(
-                     pool, expr_min(pool, kernel.blocks, expr_times(pool, has_work(plan), most_blocks)))};
+                 .grid = expr_to_value(pool, expr_min(pool, kernel.blocks,
+                                                      expr_times(pool, has_work(plan), kernel.most_blocks)))};
     return result;
 }

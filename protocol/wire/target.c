@@ -15,6 +15,12 @@ static bool begins_number(const char *text, const char *prefix) {
     return strncmp(text, prefix, length) == 0 && strspn(text + length, DIGITS) > 0;
 }
 
+// ROCr gives a chip's early steppings a processor of their own, as in gfx1250-strict.
+static bool is_amd_processor(const char *name) {
+    const char *suffix = strpbrk(name, "_+-");
+    return !suffix || strcmp(suffix, "-strict") == 0;
+}
+
 // Reads the `:feature+` parts of `text`, from `rest` on, and appends them to the id in order.
 static bool parse_features(const char *text, const char *rest, Target *target, Error *error) {
     char signs[FEATURE_COUNT] = {0};
@@ -51,7 +57,7 @@ bool target_parse(const char *text, Target *target, Error *error) {
     Target parsed = {.vendor = VENDOR_HOST};
     memcpy(parsed.processor, text, length);
     memcpy(parsed.id, text, length);
-    if (begins_number(text, "gfx") && !strpbrk(parsed.processor, "_+-"))
+    if (begins_number(text, "gfx") && is_amd_processor(parsed.processor))
         parsed.vendor = VENDOR_AMD;
     else if (begins_number(text, "sm_") && !strpbrk(text + 3, "_:+-"))
         parsed.vendor = VENDOR_NVIDIA;

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { LEAST_WAVES = 4, LDS_BYTES = 64 << 10, LDS_GRANULE = 512 };
+enum { LEAST_WAVES = 4, LDS_GRANULE = 512 };
 
 typedef struct {
     const Processor *processor;
@@ -71,14 +71,14 @@ static void check_resources(const Inspection *in) {
     expect_field(in, ".vgpr_spill_count:", 0);
     expect_field(in, ".wavefront_size:", p->wave);
     expect_field(in, ".max_flat_workgroup_size:", in->kernel->launch.block);
-    if (p->wave == 32)
+    if (strstr(in->metadata, ".workgroup_processor_mode:"))
         expect_field(in, ".workgroup_processor_mode:", 0);
 
     int registers = field(in, ".vgpr_count:"), lds = field(in, ".group_segment_fixed_size:");
     if (round_up(registers, p->granule) * LEAST_WAVES > p->registers)
         fprintf(in->flaws, "too few waves: %d registers\n", registers);
     int block_waves = round_up(in->kernel->launch.block, p->wave) / p->wave;
-    if (lds > 0 && LDS_BYTES / round_up(lds, LDS_GRANULE) * block_waves < LEAST_WAVES * p->simds)
+    if (lds > 0 && (p->lds_kib << 10) / round_up(lds, LDS_GRANULE) * block_waves < LEAST_WAVES * p->simds)
         fprintf(in->flaws, "too few waves: %d bytes of LDS for %d waves\n", lds, block_waves);
     if (lds > in->kernel->shared_bytes)
         fprintf(in->flaws, "%d bytes of LDS, where the plan has %d\n", lds, in->kernel->shared_bytes);
@@ -123,6 +123,10 @@ static void check_instructions(const Inspection *in, bool divides) {
     forbid(in, "v_rcp_iflag", "a division");
     if (!divides)
         forbid(in, "_rcp_f", "a division");
+    // Before CDNA 3 and RDNA 4, these do nothing to managed or pinned memory.
+    if (strncmp(in->processor->id, "gfx94", 5) != 0 && strncmp(in->processor->id, "gfx95", 5) != 0 &&
+        strncmp(in->processor->id, "gfx12", 5) != 0)
+        forbid(in, "global_atomic_add_f", "an addition that fine-grained memory ignores");
     check_width(in, "load", in->kernel->widest_load);
     check_width(in, "store", in->kernel->widest_store);
 }
@@ -135,7 +139,7 @@ char *machine_code_flaws(CodeObject code, const Processor *processor, const JitK
         .processor = processor,
         .kernel = kernel,
         .metadata = output_of((const char *const[]){"llvm-readelf-19", "--notes", path, NULL}),
-        .assembly = output_of((const char *const[]){"llvm-objdump-19", "--disassemble", path, NULL}),
+        .assembly = disassemble(code, processor->id),
         .flaws = open_memstream(&flaws, &size),
     };
     check_resources(&in);

@@ -11,10 +11,14 @@
 
 extern const char DEVICE_PLATFORM[];
 
-static const Processor GFX90A = {"gfx90a", TOOLCHAIN_ROCM, 64, 4, 512, 8};
-static const Processor GFX942 = {"gfx942", TOOLCHAIN_ROCM6, 64, 4, 512, 8};
-static const Processor GFX1100 = {"gfx1100", TOOLCHAIN_ROCM6, 32, 2, 1536, 24};
-static const Processor GFX1201 = {"gfx1201", TOOLCHAIN_ROCM6, 32, 2, 1536, 24};
+static const Processor GFX90A = {"gfx90a", TOOLCHAIN_ROCM, 64, 4, 512, 8, 64};
+static const Processor GFX942 = {"gfx942", TOOLCHAIN_ROCM6, 64, 4, 512, 8, 64};
+static const Processor GFX1100 = {"gfx1100", TOOLCHAIN_ROCM6, 32, 2, 1536, 24, 64};
+static const Processor GFX1201 = {"gfx1201", TOOLCHAIN_ROCM6, 32, 2, 1536, 24, 64};
+static const Processor NEW_GFX90A = {"gfx90a", TOOLCHAIN_ROCM7, 64, 4, 512, 8, 64};
+static const Processor GFX950 = {"gfx950", TOOLCHAIN_ROCM7, 64, 4, 512, 8, 160};
+static const Processor GFX1151 = {"gfx1151", TOOLCHAIN_ROCM7, 32, 2, 1536, 24, 64};
+static const Processor GFX1250 = {"gfx1250", TOOLCHAIN_ROCM7, 32, 4, 1024, 16, 320};
 
 static const char REQUESTS[] =
     SOURCE_DIR "/bench/workloads/requests.jsonl:" SOURCE_DIR "/tests/amd/requests.jsonl";
@@ -81,6 +85,25 @@ Test(machine_code, gfx1201) {
     inspect_all(&GFX1201);
 }
 
+Test(machine_code, gfx950_with_rocm7) {
+    inspect_all(&GFX950);
+}
+
+Test(machine_code, gfx1151_with_rocm7) {
+    inspect_all(&GFX1151);
+}
+
+Test(machine_code, gfx1250_with_rocm7) {
+    inspect_all(&GFX1250);
+}
+
+// The sums are among these.
+Test(machine_code, gfx90a_with_rocm7) {
+    Compiler *compiler = toolchain_open(NEW_GFX90A.toolchain);
+    inspect_file(compiler, &NEW_GFX90A, SOURCE_DIR "/tests/amd/requests.jsonl");
+    compiler_close(compiler);
+}
+
 // Each of these kernels has a flaw that the checks must find.
 static void expect_flaws_to_be_found(const Processor *processor) {
     static const struct {
@@ -90,7 +113,7 @@ static void expect_flaws_to_be_found(const Processor *processor) {
         {"u64 *p, u32 n", "p[t] /= p[n];", "a division"},
         {"u32 *p, u32 n", "volatile u32 a[99]; a[t] = 1; p[t] = a[n];", "private_segment"},
         {"u32 *p, u32 n", "WEFT_SHARED(s, 64); p[t] = *(p[n] ? (u32 *)s + t : p + n);", "generic address"},
-        {"u32 *p, u32 n", "WEFT_SHARED(s, 40000); s[n] = t; p[t] = s[t];", "too few waves"},
+        {"u32 *p, u32 n", "WEFT_SHARED(s, 60000); s[n] = t; p[t] = s[t];", "too few waves"},
         {"u32 *p, u32 n", "p[t] = p[n];", "no 16-byte store"},
         {"u32 *p, u64 n", "p[t] = n;", "argument 1 is 8 bytes"},
         {"u32 *p", "p[t] = 0;", "1 arguments"},
@@ -118,4 +141,8 @@ Test(machine_code, flaws_are_found_on_cdna) {
 
 Test(machine_code, flaws_are_found_on_rdna) {
     expect_flaws_to_be_found(&GFX1201);
+}
+
+Test(machine_code, flaws_are_found_with_rocm7) {
+    expect_flaws_to_be_found(&GFX950);
 }

@@ -121,12 +121,12 @@ Test(hip, the_examples_are_right) {
 }
 
 // In a process of its own, as the real library keeps threads and memory for ever.
-static void assert_no_amd_device(void) {
+static void assert_no_amd_device(const char *weft) {
     if (access("/dev/kfd", F_OK) == 0)
         SKIP("this machine has an AMD GPU");
     fixture_write("request.json", JSON({"dst" : {"dtype" : "u8", "shape" : [1]}, "value" : 0}));
-    const Shell *shell =
-        fixture_expect("ASAN_OPTIONS=detect_leaks=0 weft bench request.json --target gfx90a", 1, "");
+    const Shell *shell = fixture_expect(
+        text_of("ASAN_OPTIONS=detect_leaks=0 '%s' bench request.json --target gfx90a", weft), 1, "");
     if (strstr(shell->err, "no HIP runtime"))
         SKIP("HIP is not installed");
     cr_assert_str_eq(shell->err, "weft: hipGetDeviceCount: hipErrorNoDevice (100): HIP finds no AMD GPU; can "
@@ -134,7 +134,7 @@ static void assert_no_amd_device(void) {
 }
 
 Test(hip, the_real_library_says_that_there_is_no_device) {
-    assert_no_amd_device();
+    assert_no_amd_device("weft");
 }
 
 Test(hip, so_does_that_of_rocm_6) {
@@ -142,7 +142,13 @@ Test(hip, so_does_that_of_rocm_6) {
     if (!prefix)
         SKIP("WEFT_TEST_ROCM6 does not name an installation of ROCm 6");
     setenv("ROCM_PATH", prefix ? prefix : "", 1);
-    assert_no_amd_device();
+    assert_no_amd_device("weft");
+}
+
+Test(hip, so_does_that_of_rocm_7) {
+    if (access(BUILD_DIR "/rocm7/weft", X_OK) != 0)
+        SKIP("this build has no ROCm 7");
+    assert_no_amd_device(BUILD_DIR "/rocm7/weft");
 }
 
 Test(cuda, a_thread_with_no_context_uses_the_primary_one_and_is_left_with_none) {

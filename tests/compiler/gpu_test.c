@@ -20,7 +20,7 @@ static const char *source(void) {
              "    tile[thread_index()] = permute_bytes(a, block_index(), 0x5140);\n"
              "    barrier();\n"
              "    expect_aligned(out, 4);\n"
-             "    out[thread_index()] = mul_high(a, tile[a]) + mul_high(b, (u64)grid_size());\n"
+             "    out[thread_index()] = mul_high(a, tile[a]) + mul_high(b, (u64)block_index());\n"
              "}\n");
     return text;
 }
@@ -81,6 +81,25 @@ Test(hiprtc, elf_flags_match_the_target_with_rocm6) {
     compiler_close(compiler);
 }
 
+Test(hiprtc, elf_flags_match_the_target_with_rocm7) {
+    Compiler *compiler = toolchain_open(TOOLCHAIN_ROCM7);
+    fprintf(stderr, "[USING] %s\n", compiler_info(compiler)->name);
+    expect_common_targets(compiler);
+    expect_flags(compiler, "gfx942:sramecc+:xnack-", 0xe4c);
+    expect_flags(compiler, "gfx950", 0x54f);
+    expect_flags(compiler, "gfx1151", 0x04a);
+    cr_expect_eq(header_for(compiler, "gfx1250").e_flags & 0xff, 0x49);
+    compiler_close(compiler);
+}
+
+Test(hiprtc, code_from_rocm7_loads_on_every_rocm6) {
+    enum { ABI_OF_VERSION_5 = 3 };
+    Compiler *compiler = toolchain_open(TOOLCHAIN_ROCM7);
+    cr_expect_eq(header_for(compiler, "gfx942").e_ident[EI_ABIVERSION], ABI_OF_VERSION_5);
+    cr_expect_eq(compiler_info(compiler)->oldest_runtime, 6000);
+    compiler_close(compiler);
+}
+
 Test(nvrtc, makes_cubins) {
     Compiler *compiler = toolchain_open(TOOLCHAIN_NVRTC);
     expect_unknown(compiler, "sm_999", "the installed CUDA");
@@ -110,6 +129,11 @@ Test(hiprtc, leaves_out_the_header_and_leaves_no_files) {
 Test(hiprtc, leaves_out_the_header_and_leaves_no_files_with_rocm6) {
     compiler_close(toolchain_open(TOOLCHAIN_ROCM6)); // skips before a folder is made
     expect_no_header(TOOLCHAIN_ROCM6);
+}
+
+Test(hiprtc, leaves_out_the_header_and_leaves_no_files_with_rocm7) {
+    compiler_close(toolchain_open(TOOLCHAIN_ROCM7));
+    expect_no_header(TOOLCHAIN_ROCM7);
 }
 
 // From a process of its own, since a library reads its environment once.

@@ -35,7 +35,7 @@ static const char REVERSE[] =
     "        x = tile[255 - t];\n"
     "        if (skip != 2) barrier();\n"
     "    }\n"
-    "    out[block_index() * 256 + t] = x + grid_size();\n"
+    "    out[block_index() * 256 + t] = x;\n"
     "}\n";
 
 static bool reverses(HostModuleLaunch *launch, int32_t skip) {
@@ -45,7 +45,7 @@ static bool reverses(HostModuleLaunch *launch, int32_t skip) {
     } arguments = {out, skip};
     bool right = launch(BLOCKS, THREADS, &arguments) == NULL;
     for (int i = 0; right && i < BLOCKS * THREADS; i++)
-        right = out[i] == (i ^ (THREADS - 1)) + BLOCKS;
+        right = out[i] == (i ^ (THREADS - 1));
     return right;
 }
 

@@ -25,10 +25,20 @@ static void choose_rocm6(void) {
     setenv("WEFT_HIPRTC", path, 1);
 }
 
+// Debian's can be loaded only by the copies of the test programs in build/rocm7.
+static void choose_rocm7(void) {
+    static const char LIBRARY[] = "libhiprtc.so.7";
+    if (!dlopen(LIBRARY, RTLD_LAZY))
+        skip(ROCM7_ABSENCE[0] ? ROCM7_ABSENCE : "only the copy of this program in rocm7/ can load ROCm 7");
+    setenv("WEFT_HIPRTC", LIBRARY, 1);
+}
+
 Compiler *toolchain_open(Toolchain toolchain) {
-    static const Vendor VENDORS[] = {VENDOR_HOST, VENDOR_AMD, VENDOR_AMD, VENDOR_NVIDIA};
+    static const Vendor VENDORS[] = {VENDOR_HOST, VENDOR_AMD, VENDOR_AMD, VENDOR_AMD, VENDOR_NVIDIA};
     if (toolchain == TOOLCHAIN_ROCM6)
         choose_rocm6();
+    if (toolchain == TOOLCHAIN_ROCM7)
+        choose_rocm7();
 #ifdef __SANITIZE_ADDRESS__
     setenv("WEFT_HOST_FLAGS", "-O0 -fsanitize=address,undefined -fno-sanitize-recover=all", 0);
 #endif

@@ -6,14 +6,15 @@
 #include "protocol/wire/host_module.h"
 
 // TOOLCHAIN_ROCM is whichever weft finds by itself: on Debian 12, ROCm 5.2.
-typedef enum { TOOLCHAIN_HOST, TOOLCHAIN_ROCM, TOOLCHAIN_ROCM6, TOOLCHAIN_NVRTC } Toolchain;
+typedef enum { TOOLCHAIN_HOST, TOOLCHAIN_ROCM, TOOLCHAIN_ROCM6, TOOLCHAIN_ROCM7, TOOLCHAIN_NVRTC } Toolchain;
 
 typedef struct {
     void *bytes;
     size_t size;
 } CodeObject;
 
-// Skips the test, and says why, if ROCm 6 or NVRTC is not there. In a sanitized build, so are host kernels.
+// Skips the test, and says why, if ROCm 6, 7 or NVRTC is not there. In a sanitized build, so are host
+// kernels.
 Compiler *toolchain_open(Toolchain toolchain);
 
 Target toolchain_target(const char *id);

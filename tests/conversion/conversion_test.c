@@ -180,6 +180,10 @@ Test(conversion, compiles_for_amd_with_rocm6) {
     compile_for(TOOLCHAIN_ROCM6, (const char *const[]){"gfx942", "gfx1201", NULL});
 }
 
+Test(conversion, compiles_for_amd_with_rocm7) {
+    compile_for(TOOLCHAIN_ROCM7, (const char *const[]){"gfx950", "gfx1250", NULL});
+}
+
 Test(conversion, compiles_for_nvidia) {
     compile_for(TOOLCHAIN_NVRTC, (const char *const[]){"sm_75", "sm_89", "sm_90", NULL});
 }

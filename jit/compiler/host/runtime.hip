@@ -97,7 +97,7 @@ struct Context {
 
 struct Launch {
     const void *arguments;
-    unsigned grid, threads, block;
+    unsigned threads, block;
     unsigned started, ended, waiting; // threads of this block
     int barrier_line;
     unsigned first, step; // of the present order of threads
@@ -242,7 +242,6 @@ extern "C" {
 
 int thread_index() { return this_fiber()->thread; }
 int block_index() { return this_fiber()->launch->block; }
-int grid_size() { return this_fiber()->launch->grid; }
 
 void host_fail(const char *fault) {
     this_fiber()->launch->fault = fault;
@@ -306,7 +305,7 @@ __attribute__((visibility("default"))) const char *weft_host_launch(unsigned gri
 
     DefaultRounding rounding;
     Launch launch = {};
-    launch.arguments = arguments, launch.grid = grid, launch.threads = threads;
+    launch.arguments = arguments, launch.threads = threads;
     launch.random = (uint64_t)grid << 32 | threads;
     launch.stacks = (char *)(((uintptr_t)memory + STACK_BYTES - 1) & ~(STACK_BYTES - 1));
     for (unsigned i = 0; i < grid && !launch.fault; i++) {
