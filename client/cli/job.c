@@ -2,6 +2,7 @@
 
 #include "client/status.h"
 #include "protocol/base/json_text.h"
+#include "protocol/base/spelling.h"
 #include "protocol/program/run.h"
 #include "protocol/request/file.h"
 
@@ -21,13 +22,28 @@ static bool name_job(const char *file, int line, Job *job) {
 static bool check_wrapper(json_t *entry, Error *error) {
     for (void *at = json_object_iter(entry); at; at = json_object_iter_next(entry, at)) {
         const char *key = json_object_iter_key(at);
-        if (strcmp(key, "name") != 0 && strcmp(key, "request") != 0 && strcmp(key, "values") != 0)
+        if (spelling_find(key, (const char *const[]){"name", "request", "values", "tables", NULL}) < 0)
             return fail(error, ERROR_INVALID_REQUEST, key,
-                        "only `name` and `values` may stand beside `request`");
+                        "only `name`, `values` and `tables` may stand beside `request`");
     }
     const json_t *values = json_object_get(entry, "values");
     return !values || json_is_object(values) ||
            fail(error, ERROR_INVALID_REQUEST, "values", "must be an object");
+}
+
+static bool check_tables(const Job *job, Error *error) {
+    json_t *tables = json_object_get(job->entry, "tables");
+    if (tables && !json_is_object(tables))
+        return fail(error, ERROR_INVALID_REQUEST, "tables", "must be an object");
+    for (void *at = json_object_iter(tables); at; at = json_object_iter_next(tables, at))
+        if (weft_buffer_find(job->layout, json_object_iter_key(at)) < 0)
+            return fail(error, ERROR_INVALID_REQUEST, "tables", "the request has no buffer `%s`",
+                        spelling_show(json_object_iter_key(at)).text);
+    return true;
+}
+
+const json_t *job_table(const Job *job, int buffer) {
+    return json_object_get(json_object_get(job->entry, "tables"), job->layout->buffers[buffer].name);
 }
 
 bool job_create(json_t *entry, const char *file, int line, Job *job, Error *error) {
@@ -36,7 +52,8 @@ bool job_create(json_t *entry, const char *file, int line, Job *job, Error *erro
     job->text = json_text_write(job->request, 0);
     if (!name_job(file, line, job) || !job->text)
         return status_no_memory(error);
-    return (!wrapped || check_wrapper(entry, error)) && layout_parse(job->text, &job->layout, error);
+    return (!wrapped || check_wrapper(entry, error)) && layout_parse(job->text, &job->layout, error) &&
+           check_tables(job, error);
 }
 
 bool job_read(const char *path, Job *job, Error *error) {

@@ -6,7 +6,7 @@
 #include "client/layout.h"
 
 typedef struct {
-    json_t *entry;   // as in the file: a request, or {"name", "request", "values"}
+    json_t *entry;   // as in the file: a request, or {"name", "request", "values", "tables"}
     json_t *request; // within `entry`
     char *text;      // of the request
     char *name;      // its label, else its file and line
@@ -26,6 +26,9 @@ void job_free(Job *job);
 // Gives the variables their values, from the NAME=VALUE words or else from the entry. With `shared`, a word
 // for a variable that this job lacks is taken to be for another job.
 bool job_bind(Job *job, const Words *words, bool shared, Error *error);
+
+// What the entry gives for a buffer to hold, for input_read_table(); or NULL.
+const json_t *job_table(const Job *job, int buffer);
 
 typedef struct {
     Job *items;

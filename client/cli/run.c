@@ -3,11 +3,10 @@
 // faults. So does each part of a buffer, whose file is the parts in a row.
 #include "client/cli/file.h"
 #include "client/cli/gpu.h"
+#include "client/cli/input.h"
 #include "client/cli/job.h"
-#include "client/cli/npy.h"
 #include "client/kernel.h"
 #include "client/status.h"
-#include "protocol/base/integers.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -24,13 +23,8 @@ typedef struct {
 
 typedef struct {
     const char *input, *output; // paths, or NULL
-    char *contents;             // on the host; NULL for zeros
-    size_t bytes;
-    bool is_column_major; // its first view is, and so a .npy array is taken and given in that order
-    bool has_shape;       // which came with the input
-    int rank;
-    int64_t shape[NPY_MAX_RANK];
-    Region argument; // what the kernel is given: the contents, or the addresses of their parts
+    Input data;                 // on the host; its contents are NULL for zeros
+    Region argument;            // what the kernel is given: the contents, or the addresses of their parts
     size_t part_count;
     Region *parts;
     char **addresses;
@@ -42,11 +36,6 @@ typedef struct {
     Operand operands[MAX_BUFFERS];
     int count;
 } Run;
-
-static bool is_npy(const char *path) {
-    const char *dot = strrchr(path, '.');
-    return dot && strcasecmp(dot, ".npy") == 0;
-}
 
 static bool assign_paths(Run *run, const Words *words, bool is_output, Error *error) {
     const char *option = is_output ? "--out" : "--in";
@@ -69,85 +58,21 @@ static bool assign_paths(Run *run, const Words *words, bool is_output, Error *er
     return true;
 }
 
-// A record may be any array.
-static bool npy_suits(const Npy *npy, const Buffer *buffer, Error *error) {
-    if (buffer->is_record)
-        return true;
-    return dtype_is_packed(buffer->dtype) ? npy_holds_packed(npy, buffer->dtype, error)
-                                          : npy_holds(npy, buffer->dtype, error);
-}
-
-// The type that a buffer has in files.
-static Dtype file_type(const Buffer *buffer) {
-    return buffer_is_bytes(buffer) ? DTYPE_U8 : buffer->dtype;
-}
-
-static bool unpack_npy(Operand *operand, const Buffer *buffer, Error *error) {
-    Npy npy;
-    if (!npy_parse(operand->contents, operand->bytes, &npy, error) || !npy_suits(&npy, buffer, error))
-        return fail(error, error->code, NULL, "%s: %s", operand->input, error->message);
-    char *elements = malloc(npy.data_bytes + 1);
-    if (!elements)
-        return status_no_memory(error);
-    Npy ordered = npy;
-    if (operand->is_column_major)
-        npy_transpose(&ordered);
-    npy_unpack(&ordered, elements);
-    free(operand->contents);
-    operand->contents = elements;
-    operand->bytes = npy.data_bytes;
-    operand->has_shape = npy.element_bytes == DTYPES[file_type(buffer)].size;
-    operand->rank = npy.rank;
-    memcpy(operand->shape, npy.shape, sizeof npy.shape);
-    return true;
-}
-
-static bool check_pieces(const Operand *operand, const Buffer *buffer, Error *error) {
-    size_t unit = (size_t)DTYPES[file_type(buffer)].size,
-           pieces = buffer->has_parts ? operand->part_count : 1;
-    if (operand->bytes % unit)
-        return fail(error, ERROR_INVALID_ARGUMENT, buffer->name,
-                    "%s has %zu bytes, which is not a whole number of %s", operand->input, operand->bytes,
-                    DTYPES[buffer->dtype].name);
-    return pieces == 0 || operand->bytes / unit % pieces == 0 ||
-           fail(error, ERROR_INVALID_ARGUMENT, buffer->name,
-                "%s has %zu bytes, which do not make %zu equal parts", operand->input, operand->bytes,
-                pieces);
-}
-
-// A longer file is kept whole if it is to be written out again, so that nothing of it is lost, or if its
-// length says where its parts start.
-static bool read_operand(Operand *operand, const Buffer *buffer, const int64_t *results, Error *error) {
-    int64_t needed = results[buffer->bytes];
-    if (buffer->has_parts) {
-        operand->part_count = (size_t)results[buffer->parts];
-        needed = saturating_product(results[buffer->parts], results[buffer->part_bytes]);
-    }
-    operand->bytes = (size_t)needed;
-    if (!operand->input)
-        return buffer->written || needed == 0 ||
+// A longer input is kept whole if it is to be written out again, so that nothing of it is lost, or if its
+// length says where its parts start. `table` is what the job gives, or NULL.
+static bool read_operand(Operand *operand, const json_t *table, Error *error) {
+    Input *data = &operand->data;
+    const Buffer *buffer = data->buffer;
+    operand->part_count = buffer->has_parts ? data->pieces : 0;
+    if (!operand->input && !table)
+        return buffer->written || data->needed == 0 ||
                fail(error, ERROR_INVALID_ARGUMENT, buffer->name,
                     "the buffer is read, so it needs --in %s=FILE", buffer->name);
-    if (!file_load(operand->input, &operand->contents, &operand->bytes, error) ||
-        (is_npy(operand->input) && !unpack_npy(operand, buffer, error)))
-        return fail(error, error->code, buffer->name, "%s", error->message);
-    if (operand->bytes < (size_t)needed)
-        return fail(error, ERROR_INVALID_ARGUMENT, buffer->name,
-                    "%s has %zu bytes of data, but the buffer needs %zu", operand->input, operand->bytes,
-                    (size_t)needed);
-    if (!check_pieces(operand, buffer, error))
-        return false;
+    bool ok =
+        operand->input ? input_read_file(data, operand->input, error) : input_read_table(data, table, error);
     if (!operand->output && !buffer->has_parts)
-        operand->bytes = (size_t)needed;
-    return true;
-}
-
-static bool is_column_major(const weft_layout *layout, int buffer) {
-    const Buffer *about = &layout->request.buffers[buffer];
-    for (int i = 0; i < layout->view_count; i++)
-        if (layout->views[i]->buffer == buffer)
-            return layout->views[i]->is_column_major && !about->has_parts && !buffer_is_bytes(about);
-    return false;
+        data->bytes = data->needed;
+    return ok;
 }
 
 static bool read_operands(Run *run, const Arguments *arguments, Error *error) {
@@ -158,8 +83,8 @@ static bool read_operands(Run *run, const Arguments *arguments, Error *error) {
         !assign_paths(run, &arguments->outputs, true, error))
         return false;
     for (int i = 0; i < run->count; i++) {
-        run->operands[i].is_column_major = is_column_major(job->layout, i);
-        if (!read_operand(&run->operands[i], &job->layout->request.buffers[i], run->results, error))
+        run->operands[i].data = input_new(job->layout, i, run->results);
+        if (!read_operand(&run->operands[i], job_table(job, i), error))
             return false;
     }
     return true;
@@ -186,17 +111,17 @@ static Region place_region(Gpu *gpu, const void *contents, size_t bytes, size_t 
 // Misaligned parts still keep the alignment that is asked of them.
 static bool place_operand(Gpu *gpu, Operand *operand, const Buffer *buffer, size_t misalign, Error *error) {
     if (!buffer->has_parts) {
-        operand->argument = place_region(gpu, operand->contents, operand->bytes,
+        operand->argument = place_region(gpu, operand->data.contents, operand->data.bytes,
                                          misalign * (size_t)DTYPES[buffer->dtype].size);
         return true;
     }
-    size_t count = operand->part_count, bytes = count ? operand->bytes / count : 0;
+    size_t count = operand->part_count, bytes = count ? operand->data.bytes / count : 0;
     operand->parts = calloc(count + 1, sizeof *operand->parts);
     operand->addresses = calloc(count + 1, sizeof *operand->addresses);
     if (!operand->parts || !operand->addresses)
         return status_no_memory(error);
     for (size_t i = 0; i < count; i++) {
-        const char *contents = operand->contents ? operand->contents + i * bytes : NULL;
+        const char *contents = operand->data.contents ? operand->data.contents + i * bytes : NULL;
         operand->parts[i] = place_region(gpu, contents, bytes, misalign * PART_ALIGNMENT);
         operand->addresses[i] = operand->parts[i].start;
     }
@@ -221,11 +146,11 @@ static bool collect_region(Gpu *gpu, const Region *region, char *contents, const
 }
 
 static bool collect_operand(Gpu *gpu, Operand *operand, const Buffer *buffer, Error *error) {
-    if (operand->output && !operand->contents)
-        operand->contents = malloc(operand->bytes + 1);
-    if (operand->output && !operand->contents)
+    if (operand->output && !operand->data.contents)
+        operand->data.contents = malloc(operand->data.bytes + 1);
+    if (operand->output && !operand->data.contents)
         return status_no_memory(error);
-    char *wanted = operand->output ? operand->contents : NULL;
+    char *wanted = operand->output ? operand->data.contents : NULL;
     for (size_t i = 0; i < operand->part_count; i++) {
         const Region *part = &operand->parts[i];
         if (!collect_region(gpu, part, wanted ? wanted + i * part->bytes : NULL, buffer->name, error))
@@ -279,50 +204,49 @@ static bool execute(Run *run, const Instance *instance, int misalign, Error *err
 
 // Whether a view is its whole buffer in the operand's order. If so, the operand takes its shape, in which
 // rows of a packed type count bytes.
-static bool take_shape(Operand *operand, const View *view, const int64_t *results) {
+static bool take_shape(Input *data, const View *view, const int64_t *results) {
     int64_t elements = 1;
     bool is_dense = true;
     for (int k = 0; k < view->memory.rank; k++) {
-        int dim = operand->is_column_major ? k : view->memory.rank - 1 - k;
-        operand->shape[dim] = results[view->memory.lengths[dim]];
+        int dim = data->is_column_major ? k : view->memory.rank - 1 - k;
+        data->shape[dim] = results[view->memory.lengths[dim]];
         bool picks_part = view->has_parts && dim == 0;
         is_dense =
-            is_dense && (operand->shape[dim] == 1 || picks_part || results[view->strides[dim]] == elements);
-        is_dense = !__builtin_mul_overflow(elements, operand->shape[dim], &elements) && is_dense;
+            is_dense && (data->shape[dim] == 1 || picks_part || results[view->strides[dim]] == elements);
+        is_dense = !__builtin_mul_overflow(elements, data->shape[dim], &elements) && is_dense;
     }
-    operand->rank = view->memory.rank;
+    data->rank = view->memory.rank;
     if (dtype_is_packed(view->dtype)) {
         int in_a_byte = 8 / DTYPES[view->dtype].bits;
-        if (operand->rank == 0 || operand->shape[operand->rank - 1] % in_a_byte)
+        if (data->rank == 0 || data->shape[data->rank - 1] % in_a_byte)
             return false;
-        operand->shape[operand->rank - 1] /= in_a_byte;
+        data->shape[data->rank - 1] /= in_a_byte;
         elements /= in_a_byte;
     }
-    return (is_dense || elements == 0) &&
-           (size_t)elements * (size_t)DTYPES[view->dtype].size == operand->bytes;
+    return (is_dense || elements == 0) && (size_t)elements * (size_t)DTYPES[view->dtype].size == data->bytes;
 }
 
 static bool write_operand(Run *run, int buffer, Error *error) {
     const weft_layout *layout = run->job.layout;
     const Buffer *about = &layout->request.buffers[buffer];
     Operand *operand = &run->operands[buffer];
-    for (int i = 0; i < layout->view_count && !operand->has_shape && !about->is_record; i++)
-        operand->has_shape =
-            layout->views[i]->buffer == buffer && take_shape(operand, layout->views[i], run->results);
-    if (!operand->has_shape) {
-        operand->rank = 1;
-        operand->shape[0] = (int64_t)operand->bytes / DTYPES[file_type(about)].size;
+    for (int i = 0; i < layout->view_count && !operand->data.has_shape && !about->is_record; i++)
+        operand->data.has_shape =
+            layout->views[i]->buffer == buffer && take_shape(&operand->data, layout->views[i], run->results);
+    if (!operand->data.has_shape) {
+        operand->data.rank = 1;
+        operand->data.shape[0] = (int64_t)operand->data.bytes / DTYPES[input_type(about)].size;
     }
     Output output;
     if (!file_create(operand->output, &output, error))
         return false;
     char header[NPY_MAX_HEADER];
-    if (is_npy(operand->output))
+    if (input_is_npy(operand->output))
         fwrite(header, 1,
-               npy_format_header(file_type(about), operand->shape, operand->rank, operand->is_column_major,
-                                 header),
+               npy_format_header(input_type(about), operand->data.shape, operand->data.rank,
+                                 operand->data.is_column_major, header),
                output.stream);
-    fwrite(operand->contents, 1, operand->bytes, output.stream);
+    fwrite(operand->data.contents, 1, operand->data.bytes, output.stream);
     return file_commit(&output, error);
 }
 
@@ -339,7 +263,7 @@ int command_run(const Arguments *arguments) {
               execute(&run, instance, arguments->misalign, &error);
     for (int i = 0; i < run.count; i++) {
         ok = ok && (!run.operands[i].output || write_operand(&run, i, &error));
-        free(run.operands[i].contents);
+        free(run.operands[i].data.contents);
     }
     instance_free(instance);
     free(run.results);

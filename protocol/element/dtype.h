@@ -76,6 +76,20 @@ static inline bool dtype_is_integer(Dtype dtype) {
     return DTYPES[dtype].kind == KIND_SIGNED || DTYPES[dtype].kind == KIND_UNSIGNED;
 }
 
+// Of a float type, without the leading 1.
+static inline int dtype_mantissa_bits(Dtype dtype) {
+    if (dtype == DTYPE_F64 || dtype == DTYPE_F32)
+        return dtype == DTYPE_F64 ? 52 : 23;
+    return DTYPES[dtype].narrow.mantissa_bits;
+}
+
+// Of a complex type, that of its two halves; else the type itself.
+static inline Dtype dtype_real_part(Dtype dtype) {
+    if (DTYPES[dtype].kind != KIND_COMPLEX)
+        return dtype;
+    return dtype == DTYPE_C64 ? DTYPE_F32 : DTYPE_F64;
+}
+
 // Element k of a packed type holds a buffer's bits from k * bits on, lowest first.
 static inline bool dtype_is_packed(Dtype dtype) {
     return DTYPES[dtype].bits < 8;

@@ -13,10 +13,6 @@ static uint64_t sign_bit(Dtype dtype) {
     return all_bits(dtype) / 2 + 1;
 }
 
-static Dtype real_part(Dtype dtype) {
-    return dtype == DTYPE_C64 ? DTYPE_F32 : dtype == DTYPE_C128 ? DTYPE_F64 : dtype;
-}
-
 static uint32_t float_bits(float number) {
     uint32_t bits;
     memcpy(&bits, &number, sizeof bits);
@@ -90,7 +86,7 @@ static uint64_t saturate(double number, Dtype dtype) {
 }
 
 uint64_t number_encode_float(double number, Dtype dtype) {
-    dtype = real_part(dtype);
+    dtype = dtype_real_part(dtype);
     if (dtype == DTYPE_F64) {
         uint64_t bits;
         memcpy(&bits, &number, sizeof bits);
@@ -107,7 +103,7 @@ uint64_t number_encode_float(double number, Dtype dtype) {
 static uint64_t encode_integer(uint64_t word, bool is_signed, Dtype dtype) {
     if (dtype_is_integer(dtype))
         return word & all_bits(dtype);
-    if (real_part(dtype) == DTYPE_F64)
+    if (dtype_real_part(dtype) == DTYPE_F64)
         return number_encode_float(is_signed ? (double)(int64_t)word : (double)word, dtype);
     return number_encode_float(is_signed ? (float)(int64_t)word : (float)word, dtype);
 }
@@ -124,7 +120,7 @@ static uint64_t widen(uint64_t bits, Dtype dtype) {
 }
 
 double number_decode(uint64_t bits, Dtype dtype) {
-    dtype = real_part(dtype);
+    dtype = dtype_real_part(dtype);
     bits &= all_bits(dtype);
     if (dtype == DTYPE_F64) {
         double number;

@@ -5,8 +5,7 @@
 
 #include <math.h>
 
-// The type of element that has the same bits as a node's value.
-static Dtype storage_of(const Node *node) {
+Dtype node_storage(const Node *node) {
     static const Dtype STORAGE[] = {[TYPE_INTEGER] = DTYPE_I64,
                                     [TYPE_UNSIGNED] = DTYPE_U64,
                                     [TYPE_F32] = DTYPE_F32,
@@ -17,15 +16,15 @@ static Dtype storage_of(const Node *node) {
 static Bits decode(const Node *node, Bits element) {
     Dtype from = node->a->dtype;
     if (DTYPES[from].kind != KIND_COMPLEX)
-        return number_cast((uint64_t)element, from, storage_of(node), false);
+        return number_cast((uint64_t)element, from, node_storage(node), false);
     int half = DTYPES[from].bits / 2;
     return element >> node->number * half & (((Bits)1 << half) - 1);
 }
 
 static Bits encode(const Node *node, Bits real, Bits imaginary) {
-    Bits element = number_cast((uint64_t)real, storage_of(node->a), node->dtype, false);
+    Bits element = number_cast((uint64_t)real, node_storage(node->a), node->dtype, false);
     if (node->b)
-        element |= (Bits)number_cast((uint64_t)imaginary, storage_of(node->b), node->dtype, false)
+        element |= (Bits)number_cast((uint64_t)imaginary, node_storage(node->b), node->dtype, false)
                    << DTYPES[node->dtype].bits / 2;
     return element;
 }
@@ -118,22 +117,22 @@ Bits node_compute(const Node *node, Bits a, Bits b, Bits c) {
     switch (node->op) {
     case NODE_DECODE: return decode(node, a);
     case NODE_ENCODE: return encode(node, a, b);
-    case NODE_CONVERT: return number_cast((uint64_t)a, storage_of(node->a), storage_of(node), false);
+    case NODE_CONVERT: return number_cast((uint64_t)a, node_storage(node->a), node_storage(node), false);
     case NODE_REINTERPRET: return a;
     case NODE_WHERE: return a ? b : c;
     default: break;
     }
     if (node->a->type == TYPE_INTEGER)
         return of_integers(node->op, (int64_t)a, (int64_t)b);
-    Dtype real = storage_of(node->a);
+    Dtype real = node_storage(node->a);
     double result = of_reals(node->op, number_decode((uint64_t)a, real), number_decode((uint64_t)b, real));
-    return number_encode_float(result, storage_of(node));
+    return number_encode_float(result, node_storage(node));
 }
 
 Bits node_empty_reduction(const Node *node) {
     if (node->op == NODE_SUM_OVER)
         return 0;
-    return number_encode_float(node->op == NODE_MAX_OVER ? -INFINITY : INFINITY, storage_of(node));
+    return number_encode_float(node->op == NODE_MAX_OVER ? -INFINITY : INFINITY, node_storage(node));
 }
 
 bool node_is_approximate(const Node *node) {

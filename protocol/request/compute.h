@@ -6,6 +6,9 @@
 #include "protocol/element/number.h"
 #include "protocol/request/node.h"
 
+// The type of element that has the same bits as a node's value.
+Dtype node_storage(const Node *node);
+
 // For a node that is a function of its inputs alone. A reduction combines a, the result so far, with b.
 Bits node_compute(const Node *node, Bits a, Bits b, Bits c);
 

@@ -1,112 +1,191 @@
 #include "client/cli/measure/samples.h"
 
-#include "protocol/element/number.h"
-#include "protocol/request/convert.h"
-#include "protocol/request/locate.h"
+#include "client/cli/measure/evaluate.h"
+#include "client/cli/measure/random.h"
+#include "protocol/base/integers.h"
+#include "protocol/request/compute.h"
 
+#include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
-enum { SMALL_JOB = 1 << 16, SAMPLES_PER_MOVE = 4096 };
+enum {
+    SMALL_JOB = 1 << 16, // points, of all its stores
+    SAMPLES_PER_STORE = 4096,
+    NEIGHBOURS = 8,       // points that differ along one axis, and so may share their reductions
+    MOST_STEPS = 1 << 23, // of the evaluator, for all of a job's stores: about a third of a second
+};
 
-static int64_t index_count(const Move *move, const int64_t *results) {
-    uint64_t count = 1; // which wraps only on its way to 0
-    for (int dim = 0; dim < move->dst.shape.rank; dim++)
-        count *= (uint64_t)results[move->dst.shape.lengths[dim]];
-    return (int64_t)count;
-}
+typedef struct {
+    Arena *arena;
+    const Trial *trial;
+    Samples samples;
+    bool lacks_terms[MAX_BUFFERS]; // not all that is combined into the buffer is among the samples
+} Sampling;
 
-static const void *initial_element(const Trial *trial, int buffer, int64_t element) {
-    const Contents *contents = &trial->contents[buffer];
-    return contents->block + element % contents->period * DTYPES[trial->request->buffers[buffer].dtype].size;
-}
-
-// NULL where the view is invalid.
-static const void *read_view(const Trial *trial, const View *view, const void *const *tables,
-                             const int64_t *index) {
-    int64_t element;
-    bool is_valid = view_locate(trial->request, view, trial->results, tables, index, &element);
-    return is_valid ? initial_element(trial, view->buffer, element) : NULL;
-}
-
-// False where the destination is invalid. `number` counts the move's indices in row-major order.
-static bool work_out(const Trial *trial, const Move *move, const void *const *tables, int64_t number,
-                     Sample *sample) {
-    int64_t index[MAX_RANK];
-    for (int dim = move->dst.shape.rank - 1; dim >= 0; dim--) {
-        index[dim] = number % trial->results[move->dst.shape.lengths[dim]];
-        number /= trial->results[move->dst.shape.lengths[dim]];
+static void take_one(Sampling *sampling, Evaluator *evaluator, const Store *store) {
+    const View *view = operand_view(evaluator->graph, store->operand);
+    Estimate holds =
+        store->condition ? evaluate(evaluator, store->condition) : (Estimate){KNOWN_EXACTLY, 1, 1};
+    Sample sample = {view->buffer, view->dtype, .low = NAN, .high = NAN, .combine = store->combine};
+    if (holds.known != KNOWN_EXACTLY || !evaluate_place(evaluator, store->operand, &sample.element)) {
+        sampling->lacks_terms[view->buffer] = true;
+        return;
     }
-    *sample = (Sample){.buffer = move->dst.buffer, .is_addend = move->add};
-    if (!view_locate(trial->request, &move->dst, trial->results, tables, index, &sample->element))
-        return false;
-    const void *source = move->is_fill ? NULL : read_view(trial, &move->src, tables, index);
-    const void *scale = move->scale_kind == SCALE_VIEW     ? read_view(trial, &move->scale, tables, index)
-                        : move->scale_kind == SCALE_NUMBER ? &trial->results[move->scale_bits]
-                                                           : NULL;
-    if (source)
-        move_convert(move, source, scale, sample->bits);
-    else
-        sample->bits[0] = (uint64_t)trial->results[move->value_bits];
-    return true;
+    if (!holds.low || sample.element < 0)
+        return;
+    Estimate value = evaluate(evaluator, store->value);
+    sample.is_exact = value.known == KNOWN_EXACTLY;
+    sample.bits = value.low;
+    if (value.known != KNOWN_NOT) {
+        sample.low = number_decode((uint64_t)value.low, view->dtype);
+        sample.high = number_decode((uint64_t)value.high, view->dtype);
+    }
+    *ARENA_PUSH(sampling->arena, sampling->samples.items, sampling->samples.count) = sample;
+}
+
+static void take_all(Sampling *sampling, Evaluator *evaluator, const Store *store) {
+    do
+        take_one(sampling, evaluator, store);
+    while (evaluator_advance(evaluator, store->axes));
+}
+
+// The last point and the first, where edges are handled, and then random ones.
+static void take_some(Sampling *sampling, Evaluator *evaluator, const Store *store, uint64_t *state) {
+    const Graph *graph = evaluator->graph;
+    sampling->lacks_terms[operand_view(graph, store->operand)->buffer] = true;
+    uint64_t varied = store->axes;
+    for (int i = 0; i < SAMPLES_PER_STORE && evaluator->steps_left > 0 && store->combine != COMBINE_ADD;
+         i++) {
+        for (uint64_t axes = i < 2 || i % NEIGHBOURS == 0 ? store->axes : varied & -varied; axes;
+             axes &= axes - 1) {
+            int axis = __builtin_ctzll(axes);
+            int64_t length = evaluator_count(evaluator, bit(axis));
+            int64_t anywhere = (int64_t)(random_bits(state) % (uint64_t)length);
+            evaluator_move(evaluator, axis, i < 2 ? (length - 1) * (1 - i) : anywhere);
+        }
+        take_one(sampling, evaluator, store);
+        if (i % NEIGHBOURS == 0) // the axes take turns
+            varied = varied & (varied - 1) ? varied & (varied - 1) : store->axes;
+    }
 }
 
 static int compare_places(const void *left, const void *right) {
     const Sample *a = left, *b = right;
-    return a->buffer != b->buffer ? a->buffer - b->buffer
-                                  : (a->element > b->element) - (a->element < b->element);
+    __int128 first = (__int128)a->element * DTYPES[a->dtype].bits,
+             second = (__int128)b->element * DTYPES[b->dtype].bits;
+    return a->buffer != b->buffer ? a->buffer - b->buffer : (first > second) - (first < second);
 }
 
-static uint64_t add_bits(uint64_t a, uint64_t b, Dtype dtype) {
-    return dtype_is_integer(dtype)
-               ? a + b
-               : number_encode_float(number_decode(a, dtype) + number_decode(b, dtype), dtype);
+static Sample what_was_there(const Trial *trial, Sample sample) {
+    sample.is_exact = true;
+    sample.bits = contents_element(&trial->contents[sample.buffer], sample.element, sample.dtype);
+    sample.low = sample.high = number_decode((uint64_t)sample.bits, sample.dtype);
+    return sample;
 }
 
-// Leaves one sample for each element: the sum of its addends and of what it held before.
-static void sum_addends(const Trial *trial, Samples *samples) {
-    int kept = 0;
-    for (int i = 0; i < samples->count; i++) {
-        Sample sample = samples->items[i];
-        Dtype dtype = trial->request->buffers[sample.buffer].dtype;
-        bool continues = kept > 0 && compare_places(&samples->items[kept - 1], &sample) == 0;
-        if (sample.is_addend) {
-            uint64_t sum = 0;
-            memcpy(&sum,
-                   continues ? samples->items[kept - 1].bits
-                             : initial_element(trial, sample.buffer, sample.element),
-                   (size_t)DTYPES[dtype].size);
-            sample.bits[0] = add_bits(sum, sample.bits[0], dtype);
+// A sum of whole numbers is exact while the type holds every one up to it. Any other errs by a rounding a
+// term.
+static Sample sum_of_reals(Sample sum, const Sample *terms, int count) {
+    double magnitudes = fabs(sum.low);
+    bool is_whole = sum.low == trunc(sum.low);
+    for (int i = 0; i < count; i++) {
+        sum.low += terms[i].low;
+        sum.high += terms[i].high;
+        magnitudes += larger(fabs(terms[i].low), fabs(terms[i].high));
+        is_whole &= terms[i].is_exact && terms[i].low == trunc(terms[i].low);
+    }
+    double step = ldexp(1, -dtype_mantissa_bits(sum.dtype));
+    double error = is_whole && magnitudes * step <= 2 ? 0 : count * step * magnitudes;
+    bool is_bounded = (error == 0 || count * step <= 1) &&
+                      isfinite(number_decode(number_encode_float(2 * magnitudes, sum.dtype), sum.dtype));
+    sum.is_exact = false;
+    sum.low = is_bounded ? sum.low - error - (error ? 0x1p-126 : 0) : NAN; // f32 subnormals may flush
+    sum.high += error + (error ? 0x1p-126 : 0);
+    return sum;
+}
+
+static bool is_above(Bits a, Bits b, Dtype dtype) {
+    if (dtype == DTYPE_U64)
+        return a > b;
+    return dtype == DTYPE_I64 ? (int64_t)a > (int64_t)b
+                              : number_decode((uint64_t)a, dtype) > number_decode((uint64_t)b, dtype);
+}
+
+// The one sample that all those of an element come to. With `lacks_terms`, others may have gone in too.
+static Sample combine(const Trial *trial, const Sample *terms, int count, bool lacks_terms) {
+    Sample result = what_was_there(trial, terms[0]);
+    Dtype dtype = result.dtype;
+    if (result.combine == COMBINE_ADD && !dtype_is_integer(dtype) && !lacks_terms)
+        return sum_of_reals(result, terms, count);
+    for (const Sample *term = terms; term < terms + count; term++) {
+        // A float's NaN and signed zeros are left to the comparison of ranges, which fmax and fmin suit.
+        result.is_exact &= term->is_exact && !lacks_terms && dtype_is_integer(dtype);
+        bool is_known = term->is_exact || !isnan(term->low);
+        lacks_terms |= !is_known;
+        if (result.combine == COMBINE_ADD) {
+            result.bits = number_encode_int((int64_t)(result.bits + term->bits), dtype);
+            result.low = NAN;
+            continue;
         }
-        kept += !continues;
-        samples->items[kept - 1] = sample;
+        bool is_max = result.combine == COMBINE_MAX;
+        if (is_above(term->bits, result.bits, dtype) == is_max)
+            result.bits = term->bits;
+        result.low = (is_max ? fmax : fmin)(result.low, term->low);
+        result.high = (is_max ? fmax : fmin)(result.high, term->high);
+    }
+    if (lacks_terms && result.combine == COMBINE_MAX)
+        result.high = INFINITY;
+    if (lacks_terms && result.combine == COMBINE_MIN)
+        result.low = -INFINITY;
+    return result;
+}
+
+// Leaves one sample for each element of which something is known.
+static void combine_all(Sampling *sampling) {
+    Samples *samples = &sampling->samples;
+    int kept = 0;
+    for (int first = 0, end = 0; first < samples->count; first = end) {
+        Sample sample = samples->items[first];
+        while (end < samples->count && compare_places(&sample, &samples->items[end]) == 0)
+            end++;
+        if (sample.combine != COMBINE_SET)
+            sample = combine(sampling->trial, &samples->items[first], end - first,
+                             sampling->lacks_terms[sample.buffer]);
+        if (sample.is_exact || !isnan(sample.low))
+            samples->items[kept++] = sample;
     }
     samples->count = kept;
 }
 
 Samples samples_take(Arena *arena, const Trial *trial) {
     const Request *request = trial->request;
-    const void *tables[MAX_BUFFERS];
-    for (int i = 0; i < request->buffer_count; i++)
-        tables[i] = trial->contents[i].block;
-    int64_t total = 0;
-    for (int i = 0; i < request->move_count && total <= SMALL_JOB; i++)
-        total += index_count(&request->moves[i], trial->results);
-    bool is_small = total <= SMALL_JOB;
-    Samples samples = {
-        .items = ARENA_NEW(arena, Sample, is_small ? total : request->move_count * SAMPLES_PER_MOVE)};
-    uint64_t state = 0;
-    for (const Move *move = request->moves; move < request->moves + request->move_count; move++) {
-        int64_t count = index_count(move, trial->results);
-        int64_t wanted = is_small || count == 0 ? count : move->add ? 0 : SAMPLES_PER_MOVE;
-        for (int64_t i = 0; i < wanted; i++) {
-            int64_t number = is_small || i == 0 ? i
-                             : i == 1           ? count - 1
-                                                : (int64_t)(contents_random(&state) % (uint64_t)count);
-            samples.count += work_out(trial, move, tables, number, &samples.items[samples.count]);
-        }
+    Evaluator *evaluators = ARENA_NEW(arena, Evaluator, request->move_count);
+    __int128 points = 0;
+    int stores = 0;
+    for (int i = 0; i < request->move_count; i++) {
+        const Graph *graph = request->moves[i].graph;
+        evaluators[i] = evaluator_new(arena, trial, graph);
+        for (int k = 0; k < graph->store_count; k++, stores++)
+            points += evaluator_count(&evaluators[i], graph->stores[k].axes);
     }
-    qsort(samples.items, (size_t)samples.count, sizeof(Sample), compare_places);
-    sum_addends(trial, &samples);
-    return samples;
+    Sampling sampling = {arena, .trial = trial};
+    uint64_t state = 0;
+    int64_t steps_left = MOST_STEPS;
+    for (Evaluator *evaluator = evaluators; evaluator < evaluators + request->move_count; evaluator++)
+        for (int k = 0; k < evaluator->graph->store_count; k++) {
+            const Store *store = &evaluator->graph->stores[k];
+            int64_t share = steps_left / stores--;
+            evaluator_restart(evaluator, share);
+            if (evaluator_count(evaluator, store->axes) == 0)
+                continue;
+            if (points <= SMALL_JOB)
+                take_all(&sampling, evaluator, store);
+            else
+                take_some(&sampling, evaluator, store, &state);
+            steps_left -= share - max64(evaluator->steps_left, 0);
+        }
+    if (sampling.samples.count > 0)
+        qsort(sampling.samples.items, (size_t)sampling.samples.count, sizeof(Sample), compare_places);
+    combine_all(&sampling);
+    return sampling.samples;
 }

@@ -4,21 +4,25 @@
 #define WEFT_CLIENT_CLI_MEASURE_SAMPLES_H
 
 #include "client/cli/measure/trial.h"
+#include "protocol/request/graph.h"
 
 typedef struct {
     int buffer;
-    bool is_addend;
-    int64_t element;
-    uint64_t bits[2];
+    Dtype dtype;
+    int64_t element; // of that type
+    bool is_exact;
+    Bits bits;        // if it is exact
+    double low, high; // in any case, the range of its value: NaN if there is nothing to be said
+    Combine combine;
 } Sample;
 
 typedef struct {
-    Sample *items; // in order of buffer and element
+    Sample *items; // in order of buffer and address
     int count;
 } Samples;
 
-// Every index of a small job, and a few thousand of each move of a large one. A sum is known only when all
-// its terms are, so a large job's `add` moves give none. Runs inside arena_run().
+// Every point of a small job, and a few thousand of each store of a large one. A sum is known only when all
+// its terms are, so a large job's additions give none. Runs inside arena_run().
 Samples samples_take(Arena *arena, const Trial *trial);
 
 #endif

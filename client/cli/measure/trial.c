@@ -1,10 +1,17 @@
 #include "client/cli/measure/trial.h"
 
+#include "client/cli/input.h"
+#include "client/cli/measure/random.h"
 #include "protocol/base/integers.h"
+#include "protocol/request/locate.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-enum { POISON_BYTE = 0xA5, PLACEMENT = 4096, COPY_PATTERN_BYTES = 1 << 18 };
+enum { PLACEMENT = 4096, COPY_PATTERN_BYTES = 1 << 18 };
+
+// Beyond any device, and small enough that its bits can be counted.
+#define MAX_MEMORY (INT64_C(1) << 56)
 
 bool rig_open(const Device *device, const Arguments *arguments, Rig *rig, Error *error) {
     *rig = (Rig){.options = arguments->options, .misalign = arguments->misalign, .graph = arguments->graph};
@@ -46,17 +53,17 @@ static void repeat_block(Gpu *gpu, char *to, size_t size, const char *block, siz
         gpu_copy(gpu, to + done, to, done < size - done ? done : size - done);
 }
 
-static void initialise(Trial *trial, const weft_buffer *buffers, bool only_written) {
+static void initialise(Trial *trial, const Placed *buffers, bool only_written) {
     Gpu *gpu = &trial->rig->gpu;
     for (int i = 0; i < trial->request->buffer_count; i++) {
         const Contents *contents = &trial->contents[i];
-        const weft_buffer_info *about = &trial->job->layout->buffers[i];
-        char *start = buffers[i].data;
-        if (about->written)
-            gpu_set(gpu, start - TRIAL_MARGIN, POISON_BYTE, buffers[i].bytes + 2 * (size_t)TRIAL_MARGIN);
-        if (contents->block && (about->written || !only_written))
-            repeat_block(gpu, start, buffers[i].bytes, contents->block,
-                         (size_t)contents->period * (size_t)about->element_bytes);
+        bool is_written = trial->request->buffers[i].written;
+        weft_buffer memory = buffers[i].memory;
+        if (is_written)
+            gpu_set(gpu, (char *)memory.data - TRIAL_MARGIN, POISON_BYTE,
+                    memory.bytes + 2 * (size_t)TRIAL_MARGIN);
+        if (contents->block && (is_written || !only_written))
+            repeat_block(gpu, memory.data, memory.bytes, contents->block, contents->bytes);
     }
 }
 
@@ -64,8 +71,11 @@ void trial_reset(Trial *trial) {
     initialise(trial, trial->tried, true);
 }
 
-static void launch(Trial *trial, const Instance *instance, const weft_buffer *buffers) {
+static void launch(Trial *trial, const Instance *instance, const Placed *placed) {
     Gpu *gpu = &trial->rig->gpu;
+    weft_buffer buffers[MAX_BUFFERS];
+    for (int i = 0; i < trial->request->buffer_count; i++)
+        buffers[i] = placed[i].argument;
     if (!gpu->error.code)
         instance_launch(instance, trial->job->layout, buffers, trial->job->values, gpu->stream, 0,
                         &gpu->error);
@@ -75,40 +85,114 @@ void trial_launch(Trial *trial, const Instance *instance) {
     launch(trial, instance, trial->tried);
 }
 
-// Gives each buffer its place after `base`, and returns the room that they take, or SIZE_MAX if it overflows.
-static size_t place_buffers(Trial *trial, uintptr_t base) {
-    size_t used = 0;
+// From one part to the next, in bytes.
+static int64_t pitch_of(const Trial *trial, const Buffer *buffer) {
+    return round_up(trial->results[buffer->part_bytes], TRIAL_MARGIN) + TRIAL_MARGIN;
+}
+
+int64_t trial_locate(const Trial *trial, const View *view, const int64_t *index) {
+    int64_t part, element;
+    if (!view_locate_part(trial->request, view, trial->results, trial->tables, index, &part, &element))
+        return -1;
+    const Buffer *buffer = &trial->request->buffers[view->buffer];
+    return view->has_parts ? part * (pitch_of(trial, buffer) * 8 / DTYPES[view->dtype].bits) + element
+                           : element;
+}
+
+// Takes room after `base` for `bytes` that start `shift` past an aligned address.
+static weft_buffer take_room(uintptr_t base, int64_t *used, int64_t bytes, int64_t shift) {
+    weft_buffer room = {(void *)(base + (uintptr_t)(*used + PLACEMENT + shift)), (size_t)bytes};
+    *used = min64(*used + round_up(PLACEMENT + shift + min64(bytes, MAX_MEMORY) + TRIAL_MARGIN, PLACEMENT),
+                  MAX_MEMORY);
+    return room;
+}
+
+// Misaligned parts still keep the alignment that is asked of them.
+static Placed place(const Trial *trial, const Buffer *buffer, uintptr_t base, int64_t *used) {
+    int64_t misalign = trial->rig->misalign, bytes = trial->results[buffer->bytes];
+    if (!buffer->has_parts) {
+        weft_buffer memory = take_room(base, used, bytes, misalign * DTYPES[buffer->dtype].size);
+        return (Placed){memory, memory};
+    }
+    int64_t all_parts = saturating_product(trial->results[buffer->parts], pitch_of(trial, buffer));
+    weft_buffer memory = take_room(base, used, all_parts, misalign * PART_ALIGNMENT);
+    return (Placed){memory, take_room(base, used, bytes, misalign * ADDRESS_BYTES)};
+}
+
+// Gives each buffer its place after `base`, and returns the room that they take, or else MAX_MEMORY.
+static int64_t place_buffers(Trial *trial, uintptr_t base) {
+    int64_t used = 0;
     for (int i = 0; i < trial->request->buffer_count; i++) {
         const Buffer *buffer = &trial->request->buffers[i];
-        size_t bytes = (size_t)trial->results[buffer->bytes];
-        size_t lead = PLACEMENT + (size_t)trial->rig->misalign * (size_t)DTYPES[buffer->dtype].size;
-        size_t room = whole_places(lead + bytes + TRIAL_MARGIN);
-        trial->tried[i] = (weft_buffer){(void *)(base + used + lead), bytes};
-        used += buffer->written ? room : 0;
-        trial->expected[i] = (weft_buffer){(void *)(base + used + lead), bytes};
-        used += room;
-        if (used > (size_t)MAX_VIEW_SIZE)
-            return SIZE_MAX;
+        trial->tried[i] = place(trial, buffer, base, &used);
+        trial->expected[i] = buffer->written ? place(trial, buffer, base, &used) : trial->tried[i];
     }
     return used;
 }
 
+static void upload_addresses(Trial *trial, const Buffer *buffer, const Placed *placed) {
+    char **addresses = ARENA_NEW(&trial->arena, char *, trial->results[buffer->parts]);
+    for (int64_t part = 0; part < trial->results[buffer->parts]; part++)
+        addresses[part] = (char *)placed->memory.data + part * pitch_of(trial, buffer);
+    gpu_upload(&trial->rig->gpu, placed->argument.data, addresses, placed->argument.bytes);
+}
+
+// The job's own input, laid out as on the device.
+static Contents take_input(Trial *trial, int index, const Input *input) {
+    const Buffer *buffer = &trial->request->buffers[index];
+    size_t bytes = trial->tried[index].memory.bytes;
+    Contents contents = {arena_alloc(&trial->arena, bytes + sizeof(Bits), 1),
+                         .bytes = round_up_size(bytes, sizeof(Bits))};
+    if (!buffer->has_parts)
+        memcpy(contents.block, input->contents, bytes);
+    for (int64_t part = 0; buffer->has_parts && part < trial->results[buffer->parts]; part++)
+        memcpy(contents.block + part * pitch_of(trial, buffer),
+               input->contents + part * ((int64_t)input->bytes / trial->results[buffer->parts]),
+               (size_t)trial->results[buffer->part_bytes]);
+    return contents;
+}
+
+typedef struct {
+    Trial *trial;
+    int buffer;
+    Input input; // its contents are NULL if the job gives none
+} Filling;
+
 static void make_contents(void *context) {
-    Trial *trial = context;
-    for (int i = 0; i < trial->request->buffer_count; i++)
-        trial->contents[i] = contents_make(&trial->arena, trial->request, trial->results, i);
+    const Filling *filling = context;
+    Trial *trial = filling->trial;
+    int i = filling->buffer;
+    const Buffer *buffer = &trial->request->buffers[i];
+    trial->contents[i] =
+        filling->input.contents
+            ? take_input(trial, i, &filling->input)
+            : contents_make(&trial->arena, trial->request, trial->results, i, trial->tried[i].memory.bytes);
+    trial->contents[i].leeway = contents_leeway(&trial->arena, trial->request, i);
+    trial->tables[i] = trial->contents[i].block;
+    if (buffer->has_parts) {
+        upload_addresses(trial, buffer, &trial->tried[i]);
+        upload_addresses(trial, buffer, &trial->expected[i]);
+    }
 }
 
 static bool prepare_buffers(Trial *trial, Error *error) {
     Rig *rig = trial->rig;
-    size_t size = place_buffers(trial, 0);
-    if (size == SIZE_MAX)
+    int64_t size = place_buffers(trial, 0);
+    if (size == MAX_MEMORY)
         return fail(error, ERROR_OUT_OF_MEMORY, NULL, "the buffers are larger than any memory");
-    place_buffers(trial, (uintptr_t)rig_reserve(rig, &rig->buffers, size));
-    if (!gpu_wait(&rig->gpu, error) || !arena_run(&trial->arena, make_contents, trial, error))
-        return false;
-    initialise(trial, trial->expected, false);
-    return gpu_wait(&rig->gpu, error);
+    place_buffers(trial, (uintptr_t)rig_reserve(rig, &rig->buffers, (size_t)size));
+    bool ok = gpu_wait(&rig->gpu, error);
+    for (int i = 0; ok && i < trial->request->buffer_count; i++) {
+        Filling filling = {trial, i, input_new(trial->job->layout, i, trial->results)};
+        const json_t *table = job_table(trial->job, i);
+        ok = (!table || input_read_table(&filling.input, table, error)) &&
+             arena_run(&trial->arena, make_contents, &filling, error);
+        free(filling.input.contents);
+    }
+    if (ok)
+        initialise(trial, trial->expected, false);
+    Error waiting; // the uploads read the trial's arena, so they must end even after a failure
+    return gpu_wait(&rig->gpu, ok ? error : &waiting) && ok;
 }
 
 static bool run_plain(Trial *trial, Code *plain, Error *error) {
@@ -130,7 +214,7 @@ static bool prepare_copy(Trial *trial, Error *error) {
     trial->copy_to = trial->copy_from + whole_places(half);
     uint64_t state = 0, *pattern = (uint64_t *)rig->staging;
     for (size_t i = 0; i < COPY_PATTERN_BYTES / sizeof state; i++)
-        pattern[i] = contents_random(&state);
+        pattern[i] = random_bits(&state);
     repeat_block(&rig->gpu, trial->copy_from, half, rig->staging, COPY_PATTERN_BYTES);
     return gpu_wait(&rig->gpu, error);
 }
@@ -138,7 +222,7 @@ static bool prepare_copy(Trial *trial, Error *error) {
 bool trial_prepare(Rig *rig, const Job *job, Code *plain, Trial *trial, Error *error) {
     *trial = (Trial){.rig = rig, .job = job, .request = &job->layout->request};
     return layout_evaluate(job->layout, job->values, job->value_count, &trial->results, error) &&
-           prepare_buffers(trial, error) && run_plain(trial, plain, error) && traffic_count(trial, error) &&
+           prepare_buffers(trial, error) && traffic_count(trial, error) && run_plain(trial, plain, error) &&
            prepare_copy(trial, error);
 }
 

@@ -11,6 +11,7 @@
 enum {
     TRIAL_MARGIN = 256,       // bytes on each side of an output, which are checked with it
     STAGING_BYTES = 16 << 20, // of pinned memory
+    POISON_BYTE = 0xA5,
 };
 
 // Device memory that only grows, so that a run of jobs allocates a few times in all.
@@ -35,6 +36,12 @@ void rig_close(Rig *rig);
 // The contents are lost if it grows. NULL after a failure, which gpu_wait() reports.
 char *rig_reserve(Rig *rig, Block *block, size_t size);
 
+// A buffer on the device. Its parts lie in a row, with a margin after each.
+typedef struct {
+    weft_buffer memory;
+    weft_buffer argument; // the same, or the parts' addresses
+} Placed;
+
 typedef struct {
     Rig *rig;
     const Job *job;
@@ -42,14 +49,19 @@ typedef struct {
     Arena arena;
     int64_t *results;
     Contents contents[MAX_BUFFERS];
-    weft_buffer tried[MAX_BUFFERS], expected[MAX_BUFFERS]; // they differ in the written buffers
-    int64_t bytes;                                         // that the job moves
-    char *copy_from, *copy_to;                             // half of `bytes` each
+    const void *tables[MAX_BUFFERS];                  // the blocks of the contents
+    Placed tried[MAX_BUFFERS], expected[MAX_BUFFERS]; // they differ in the written buffers
+    int64_t bytes;                                    // that the job moves
+    char *copy_from, *copy_to;                        // half of `bytes` each
 } Trial;
 
 // `plain` gives the expected output. The trial is to be freed even after a failure.
 bool trial_prepare(Rig *rig, const Job *job, Code *plain, Trial *trial, Error *error);
 void trial_free(Trial *trial);
+
+// Where a view's element lies in its buffer's memory, in elements of its type; -1 if the view is invalid
+// there.
+int64_t trial_locate(const Trial *trial, const View *view, const int64_t *index);
 
 // These two only queue work, as the calls of gpu.h do.
 void trial_reset(Trial *trial); // poisons the tried output
@@ -57,7 +69,8 @@ void trial_launch(Trial *trial, const Instance *instance);
 
 // ---- traffic.c ----
 
-// Sets trial->bytes: each element that is written or needed, counted once. Tables are not counted.
+// Sets trial->bytes: each element that is written or needed, counted once, or twice if it is both. A gather's
+// table is not counted. The inputs must be as yet untouched.
 bool traffic_count(Trial *trial, Error *error);
 
 // ---- timing.c ----
