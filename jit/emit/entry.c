@@ -25,9 +25,9 @@ bool entry_strides(const EntryPoint *entry) {
 void entry_begin_blocks(const EntryPoint *entry) {
     Printer *printer = entry->printer;
     if (entry_strides(entry))
-        print_open(printer, "for (%s block = block_index(); block < %s; block += grid_size())",
+        print_open(printer, "for (%s block = block_index(); block < %s; block += %lld)",
                    print_type(expr_times(printer->pool, entry->blocks, 2)),
-                   print_expr(printer, entry->blocks));
+                   print_expr(printer, entry->blocks), (long long)most_blocks(entry));
     else
         print_line(printer, "const i32 block = block_index();");
 }

@@ -4,7 +4,9 @@ template <class Bits> WEFT_DEVICE bool replace_if_equal(Bits *element, Bits &see
     const Bits expected = seen;
     return (seen = atomicCAS(element, expected, next)) == expected;
 #elif defined(WEFT_AMD)
-    return __hip_atomic_compare_exchange_weak(element, &seen, next, __ATOMIC_RELAXED, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+    WEFT_ANY_MEMORY {
+        return __hip_atomic_compare_exchange_weak(element, &seen, next, __ATOMIC_RELAXED, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+    }
 #else
     return __atomic_compare_exchange_n(element, &seen, next, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
 #endif
