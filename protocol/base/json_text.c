@@ -99,10 +99,20 @@ static size_t feed_next(void *buffer, size_t room, void *context) {
     return size;
 }
 
-static bool fail_at(const char *text, size_t at, ErrorCode code, const char *problem, int *line,
+JsonPlace json_text_place(const char *text, size_t at) {
+    JsonPlace place = {1, 1};
+    for (size_t i = 0; i < at; i++)
+        if (text[i] == '\n')
+            place = (JsonPlace){place.line + 1, 1};
+        else
+            place.column += (text[i] & 0xC0) != 0x80;
+    return place;
+}
+
+static bool fail_at(const char *text, size_t at, ErrorCode code, const char *problem, JsonPlace *place,
                     Error *error) {
-    for (size_t i = 0; line && i < at; i++)
-        *line += text[i] == '\n';
+    if (place)
+        *place = json_text_place(text, at);
     return fail(error, code, NULL, "invalid JSON: %s", problem);
 }
 
@@ -115,45 +125,57 @@ static const char *advice(const json_error_t *fault) {
         return "; write a number that is not finite as the string \"inf\", \"-inf\" or \"nan\"";
     if (strstr(fault->text, "'}' expected near '}'") || strstr(fault->text, "unexpected token near ']'"))
         return "; no comma may stand before a closing bracket";
+    if (strstr(fault->text, "invalid token") && strstr(fault->text, ".'"))
+        return "; a number's point has a digit on each side";
     return strstr(fault->text, "near '''") ? "; strings take double quotes" : "";
 }
 
-static bool explain(json_error_t *fault, ErrorCode code, int *line, Error *error) {
+// jansson counts the bytes that it has read, which end with the token that it quotes, if it quotes one.
+static size_t fault_offset(const json_error_t *fault, size_t bytes_before, size_t size) {
+    const char *quote = strstr(fault->text, "near '");
+    size_t back = bytes_before + (quote ? strlen(quote) - strlen("near ''") : 0),
+           read = (size_t)fault->position;
+    if (read < back)
+        return 0;
+    return read - back < size ? read - back : size;
+}
+
+static bool explain(json_error_t *fault, ErrorCode code, Error *error) {
     // When an allocation fails, jansson says nothing or blames the token that it was reading.
     if (errno == ENOMEM || !fault->text[0] || json_error_code(fault) == json_error_out_of_memory)
         return fail(error, ERROR_OUT_OF_MEMORY, NULL, "out of memory");
     for (char *at = fault->text; *at; at++) // it quotes the text near the fault, which may hold anything
         if (*at < ' ' || *at > '~')
             *at = '?';
-    if (line && fault->line > 1)
-        *line = fault->line;
     if (json_error_code(fault) == json_error_null_character)
         return fail(error, code, NULL, "a string holds a NUL character");
     return fail(error, code, NULL, "invalid JSON: %s%s", fault->text, advice(fault));
 }
 
-bool json_text_load(const char *text, size_t size, ErrorCode code, json_t **json, int *line, Error *error) {
+bool json_text_load(const char *text, size_t size, ErrorCode code, json_t **json, JsonPlace *place,
+                    Error *error) {
     *json = NULL;
-    if (line)
-        *line = 1;
     size_t start = skip_space(text, 0, size);
     if (start == size || (text[start] != '{' && text[start] != '['))
-        return fail_at(text, start, code, "expected '{'", line, error);
+        return fail_at(text, start, code, "expected '{'", place, error);
     JsonExtent extent = json_text_measure(text, size);
     size_t capacity = 16; // the buffer doubles when it is full, so a little over half of this brings it there
     while (capacity < extent.longest_token + 4)
         capacity *= 2;
     Feed feed = {
         {"[\"", NULL, "\",", text, "]"}, {2, capacity / 2 + 2, 2, extent.size, extent.closed}, OPENING};
+    size_t bytes_before = feed.sizes[OPENING] + feed.sizes[PADDING] + feed.sizes[SEPARATOR];
     json_error_t fault;
     errno = 0;
     json_t *pair = json_load_callback(feed_next, &feed, JSON_REJECT_DUPLICATES, &fault);
+    if (!pair && place)
+        *place = json_text_place(text, fault_offset(&fault, bytes_before, extent.size));
     if (!pair)
-        return explain(&fault, code, line, error);
+        return explain(&fault, code, error);
     size_t end = skip_space(text, extent.size, size);
     *json = end == size ? json_incref(json_array_get(pair, 1)) : NULL;
     json_decref(pair);
-    return *json || fail_at(text, end, code, "more text follows the closing bracket", line, error);
+    return *json || fail_at(text, end, code, "more text follows the closing bracket", place, error);
 }
 
 // Into a buffer of the right size: json_dumps() leaves out part of a key if it cannot grow its own for it,

@@ -22,9 +22,18 @@ JsonExtent json_text_measure(const char *text, size_t size);
 // nothing, and `*end` is `size` if the text stops short.
 bool json_text_find(const char *text, size_t size, const char *name, size_t *start, size_t *end);
 
+// Where a fault's token starts. Both count from 1, and columns count characters.
+typedef struct {
+    int line, column;
+} JsonPlace;
+
 // Parses one object or array, and refuses a repeated key. The caller releases `*json`. An error is
-// ERROR_OUT_OF_MEMORY or else `code`, and then `*line`, unless `line` is NULL, says where, from 1.
-bool json_text_load(const char *text, size_t size, ErrorCode code, json_t **json, int *line, Error *error);
+// ERROR_OUT_OF_MEMORY or else `code`, and then `*place`, unless `place` is NULL, says where.
+bool json_text_load(const char *text, size_t size, ErrorCode code, json_t **json, JsonPlace *place,
+                    Error *error);
+
+// The place of the byte at `at`.
+JsonPlace json_text_place(const char *text, size_t at);
 
 // Any value as one compact line, which the caller frees. `flags` are jansson's. With NULL, errno is ENOMEM,
 // or EILSEQ for a string that is not UTF-8.

@@ -22,10 +22,10 @@ static size_t bom_size(const char *text, size_t size) {
     return size >= 3 && memcmp(text, BOM, 3) == 0 ? 3 : 0;
 }
 
-// `*line` is where a fault is, counted from 1.
-static bool load(const char *text, size_t size, json_t **json, int *line, Error *error) {
+// `*place` is where a fault is. One that has no place, such as a limit, is on line 1 and in column 0.
+static bool load(const char *text, size_t size, json_t **json, JsonPlace *place, Error *error) {
     *json = NULL;
-    *line = 1;
+    *place = (JsonPlace){1, 0};
     if (size > MAX_REQUEST_BYTES)
         return fail(error, ERROR_INVALID_REQUEST, NULL, "the request is past the limit of 1 MiB");
     JsonExtent extent = json_text_measure(text, size);
@@ -37,15 +37,17 @@ static bool load(const char *text, size_t size, json_t **json, int *line, Error 
                     "the request has %zu objects and lists, more than fit the limit of %d moves and the "
                     "limit of %d transforms in a view",
                     extent.containers, MAX_MOVES, MAX_TRANSFORMS);
-    return json_text_load(text, size, ERROR_INVALID_REQUEST, json, line, error);
+    return json_text_load(text, size, ERROR_INVALID_REQUEST, json, place, error);
 }
 
 bool request_load_json(const char *text, size_t size, json_t **json, Error *error) {
     size_t skipped = bom_size(text, size);
-    int line;
-    if (load(skipped ? text + skipped : text, size - skipped, json, &line, error))
+    JsonPlace place;
+    if (load(skipped ? text + skipped : text, size - skipped, json, &place, error))
         return true;
-    return line > 1 && fail(error, error->code, NULL, "line %d: %s", line, error->message);
+    if (place.column > 0 && error->code != ERROR_OUT_OF_MEMORY)
+        fail(error, error->code, NULL, "line %d, column %d: %s", place.line, place.column, error->message);
+    return false;
 }
 
 typedef struct {
@@ -111,7 +113,8 @@ static void unify_line_ends(RequestFile *file) {
 bool request_file_open_bytes(const char *name, const void *bytes, size_t size, RequestFile *file,
                              Error *error) {
     Encoding encoding = detect_encoding(bytes, size);
-    *file = (RequestFile){name, calloc(size + (encoding.width == 2 ? size / 2 : 0) + 1, 1), .line = 1};
+    *file = (RequestFile){name, calloc(size + (encoding.width == 2 ? size / 2 : 0) + 1, 1), .line = 1,
+                          .column = 1};
     if (!file->text)
         return fail(error, ERROR_OUT_OF_MEMORY, NULL, "out of memory");
     if (encoding.width == 1 && size > 0) {
@@ -158,8 +161,10 @@ bool request_file_open(const char *path, RequestFile *file, Error *error) {
 }
 
 static void advance(RequestFile *file, size_t size) {
-    for (size_t end = file->position + size; file->position < end; file->position++)
-        file->line += file->text[file->position] == '\n';
+    JsonPlace end = json_text_place(file->text + file->position, size);
+    file->column = end.column + (end.line == 1 ? file->column - 1 : 0);
+    file->line += end.line - 1;
+    file->position += size;
 }
 
 // Skips what stands between requests: space, commas, the brackets of an array, and byte-order marks, which
@@ -173,6 +178,7 @@ static void skip_separators(RequestFile *file) {
         else if (!mark && *at != ' ' && *at != '\t' && *at != '\n' && *at != ',')
             return;
         advance(file, mark ? mark : 1);
+        file->column -= mark > 0; // an editor does not show it
     }
 }
 
@@ -214,8 +220,9 @@ static void read_object(RequestFile *file, RequestEntry *entry) {
     // Once brackets have failed to balance, looking for them far ahead again and again would take too long.
     size_t most = file->unbalanced > MOST_UNBALANCED ? next_opening(file, &(int){0}) : MAX_REQUEST_BYTES + 1;
     JsonExtent extent = json_text_measure(start, rest < most ? rest : most);
-    int line = 1, lines = 0;
-    if (extent.closed && load(start, extent.size, &entry->json, &line, &entry->error)) {
+    JsonPlace place = {1, 0};
+    int lines = 0;
+    if (extent.closed && load(start, extent.size, &entry->json, &place, &entry->error)) {
         advance(file, extent.size);
         return;
     }
@@ -223,13 +230,16 @@ static void read_object(RequestFile *file, RequestEntry *entry) {
         extent.closed && !memchr(start, '\n', extent.size) ? extent.size : next_opening(file, &lines);
     // If the parser got past that opening, it was inside this entry. If not, it is a neighbour's: judge the
     // entry by its own text alone.
-    if (extent.closed && (extent.size <= size || line > lines + 1)) {
+    if (extent.closed && (extent.size <= size || place.line > lines + 1)) {
         size = extent.size;
     } else {
         file->unbalanced++;
-        load(start, without_trailing_space(start, size), &entry->json, &line, &entry->error);
+        load(start, without_trailing_space(start, size), &entry->json, &place, &entry->error);
     }
-    entry->line += line - 1;
+    entry->line += place.line - 1;
+    if (place.column > 0 && entry->error.code == ERROR_INVALID_REQUEST)
+        fail(&entry->error, entry->error.code, NULL, "column %d: %s",
+             place.column + (place.line == 1 ? file->column - 1 : 0), entry->error.message);
     skip_bad_text(file, size);
 }
 

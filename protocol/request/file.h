@@ -14,7 +14,7 @@ typedef struct {
     const char *name; // for messages; not copied
     char *text;       // as UTF-8
     size_t size, position;
-    int line;
+    int line, column;
     int array_line; // where the array that is being read opened, or 0
     int unbalanced; // entries so far whose brackets did not balance
 } RequestFile;

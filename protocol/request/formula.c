@@ -185,6 +185,8 @@ const Graph *formula_read(Request *request, const Field *move) {
         read_axes(&scope, &axes);
     read_views(&scope, request, &views);
     field_echo(&formula, "[");
+    if (!json_is_string(formula.json) && !json_is_array(formula.json))
+        field_fail(&formula, "expected a list of statements, or a string with one on each line");
     if (json_is_string(formula.json))
         read_lines(&scope, &formula);
     else

@@ -162,3 +162,44 @@ Test(options, may_come_from_a_newer_header_only_if_its_new_fields_are_unset) {
     fixture_assert_error(weft_prefetch("{}", &(weft_options){0}, &error), &error, WEFT_INVALID_ARGUMENT, "",
                          "WEFT_OPTIONS_INIT");
 }
+
+Test(layout, describes_a_built_formula_with_parts_and_a_record) {
+    weft_request *request = weft_request_new();
+    weft_node *move = weft_request_root(request);
+    weft_set_int(weft_child(weft_child(move, "vars"), "L"), "max", 80);
+    weft_set_string(weft_child(move, "axes"), "l", "L");
+    weft_node *step = weft_formula_view(move, "step", "f16"),
+              *code = weft_formula_view(move, "code", "uint4");
+    weft_node *layers = weft_formula_view(move, "layers", "int2");
+    weft_set_ints(step, "shape", NULL, 0);
+    weft_set_ints(code, "shape", NULL, 0);
+    weft_set_string(step, "buffer", "code");
+    weft_set_int(code, "offset", 4);
+    weft_set_ints(layers, "shape", (int64_t[]){9}, 1);
+    weft_set_string(layers, "parts", "L");
+    weft_set_ints(weft_transform(layers, "merge"), "dims", (int64_t[]){0, 1}, 2);
+    weft_formula_statement(move, "layers[l] = code * step");
+    const char *json;
+    weft_layout *layout;
+    weft_error error;
+    ASSERT_OK(weft_request_json(request, &json, &error), error);
+    ASSERT_OK(weft_layout_parse(json, &layout, &error), error);
+    weft_request_free(request);
+
+    const weft_buffer_info *record = weft_buffer_at(layout, 0), *parted = weft_buffer_at(layout, 1);
+    cr_assert(record->is_record && record->read && record->alignment == 2 && !record->has_parts);
+    cr_assert(parted->has_parts && parted->written && parted->element_bits == 2 && parted->alignment == 8);
+    cr_assert_str_eq(weft_view_at(layout, weft_view_find(layout, "views.code"))->dtype, "uint4");
+    const weft_value values[] = {{.i = 5}};
+    size_t bytes, parts, part_bytes;
+    ASSERT_OK(weft_buffer_bytes(layout, 1, values, 1, &bytes, &error), error);
+    ASSERT_OK(weft_buffer_parts(layout, 1, values, 1, &parts, &part_bytes, &error), error);
+    cr_assert(bytes == 40 && parts == 5 && part_bytes == 3);
+    fixture_assert_error(weft_buffer_parts(layout, 0, values, 1, &parts, &part_bytes, &error), &error,
+                         WEFT_INVALID_ARGUMENT, "code", "no parts");
+    int64_t part, element;
+    ASSERT_OK(weft_view_locate_part(layout, 1, values, 1, NULL, (int64_t[]){29}, &part, &element, &error),
+              error);
+    cr_assert(part == 3 && element == 2);
+    weft_layout_free(layout);
+}

@@ -98,6 +98,23 @@ Test(launch, binding_checks_the_values) {
     arena_free(&described.checked.arena);
 }
 
+Test(launch, records_and_parts_are_described_and_bound) {
+    Described described;
+    describe(&described, load("{'vars': {'L': {'max': 9}}, 'formula': 'y = k[0, 0] + s[0]', 'views': {"
+                              "'k': {'dtype': 'int4', 'shape': [7], 'offset': '2 * L', 'parts': 'L'},"
+                              "'s': {'dtype': 'f16', 'shape': [], 'parts': 'L', 'buffer': 'k'},"
+                              "'y': {'dtype': 'f32', 'shape': []}}}"));
+    cr_expect(strstr(described.text,
+                     "\"dtype\":\"f16\",\"offset\":0,\"size\":8,\"read\":true,\"written\":false,"
+                     "\"table\":false,\"record\":true,\"parts\":true}"),
+              "%s", described.text);
+    json_t *values = load("{'L': 3}");
+    const char *binding = bind_text(&described.checked.arena, described.text, values);
+    cr_expect(strstr(binding, "\"buffer_bytes\":[24,4],\"part_bytes\":[7,null],"), "%s", binding);
+    json_decref(values);
+    arena_free(&described.checked.arena);
+}
+
 Test(launch, a_damaged_or_newer_description_is_refused) {
     static const char *const EDITS[][3] = {
         {"\"version\":1", "\"version\":2", "launch: has version 2"},

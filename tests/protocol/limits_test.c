@@ -68,6 +68,28 @@ Test(limits, each_is_named) {
                  "src.chain[59]", "limit of 2^62");
 }
 
+#define SCALAR "{'dtype': 'i32', 'shape': []}"
+#define TO_Y "{'views': {'y': " SCALAR "}, "
+
+Test(limits, those_of_a_formula_are_named) {
+    expect_limit(TO_Y "'formula': 'y = 1', 'axes': {", "'a#': 1,", 31, "'i': 1}}", "axes",
+                 "limit of 32 axes");
+    expect_limit(TO_Y "'formula': [", "'v# = 1',", 127, "'y = 1']}", "formula", "limit of 128 statements");
+    expect_limit(TO_Y "'formula': '", "v# = 1\\n", 127, "y = 1'}", "formula", "limit of 128 statements");
+    expect_limit(TO_Y "'formula': 'y = 1", " | 1", 4095, "'}", "formula[0]", "limit of 4096 operations");
+    expect_limit(TO_Y "'formula': 'y = ", "-", 64, "1'}", "formula[0]", "limit of 64 levels");
+    expect_limit("{'dst': " SCALAR ", 'value': '1", " * 1", 4096, "'}", "value", "limit of 4096 operations");
+    expect_limit("{'dst': " SCALAR ", 'value': '", "-", 64, "1'}", "value", "limit of 64 levels");
+    for (int count = MAX_VIEWS - 1; count <= MAX_VIEWS; count++) {
+        char *sum = spell("'y': " SCALAR "}, 'formula': 'y = 0", " + x#", count, "'}");
+        char *text = spell("{'views': {", "'x#': " SCALAR ",", count, sum);
+        expect_verdict(text, NULL,
+                       count < MAX_VIEWS ? "ok" : "refused views: has 33 views, past the limit of 32");
+        free(text);
+        free(sum);
+    }
+}
+
 static void expect_message(char *text, const char *wanted) {
     Arena arena = {.limit = ARENA_CAP};
     Request request;
@@ -92,6 +114,7 @@ Test(limits, depth_and_size_hold_for_text_and_for_parsed_documents) {
         free(closing);
     }
     expect_message(spell("", "[", 1000000, ""), "limit of 32 levels");
+    expect_message(spell(TO_Y "'formula': 'y = ", "abs((", 200000, "'}"), "limit of 64 levels");
     expect_message(spell("{'name': '", "x", MAX_REQUEST_BYTES, "'}"), "limit of 1 MiB");
 }
 

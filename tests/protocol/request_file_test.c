@@ -1,5 +1,6 @@
 // Files as people save them.
 #include "protocol/request/file.h"
+#include "protocol/request/parse.h"
 #include "tests/protocol/helpers.h"
 
 #include <stdlib.h>
@@ -53,22 +54,27 @@ Test(request_file, wide_encodings_are_read) {
 }
 
 Test(request_file, a_bad_entry_is_named_and_its_neighbours_survive) {
-    cr_expect_str_eq(ENTRIES("{\"a\":[\n{}\n"), "1!invalid JSON: ']' expected near end of file 2:{} ");
-    cr_expect_str_eq(ENTRIES("{\"a\":\"x\n\n{}"), "1!invalid JSON: premature end of input near '\"x' 3:{} ");
+    cr_expect_str_eq(ENTRIES("{\"a\":[\n{}\n"),
+                     "1!column 7: invalid JSON: ']' expected near end of file 2:{} ");
+    cr_expect_str_eq(ENTRIES("{\"a\":\"x\n\n{}"),
+                     "1!column 6: invalid JSON: premature end of input near '\"x' 3:{} ");
     cr_expect_str_eq(ENTRIES("{}\n{\"a\":1,\"a\":2}\n{}"),
-                     "1:{} 2!invalid JSON: duplicate object key near '\"a\"' 3:{} ");
+                     "1:{} 2!column 8: invalid JSON: duplicate object key near '\"a\"' 3:{} ");
     cr_expect_str_eq(ENTRIES("{\n  \"a\": [\n    {},\n    {oops}\n  ]\n}\n{}"),
-                     "4!invalid JSON: string or '}' expected near 'oops' 7:{} ");
+                     "4!column 6: invalid JSON: string or '}' expected near 'oops' 7:{} ");
     cr_expect_str_eq(ENTRIES("# note\n{}"),
                      "1!expected a request, which is a JSON object; JSON has no comments 2:{} ");
     cr_expect_str_eq(
         ENTRIES("oops\n42\n{}"),
         "1!expected a request, which is a JSON object 2!expected a request, which is a JSON object 3:{} ");
-    cr_expect_str_eq(ENTRIES("{\"a\":\noops\n{}"), "2!invalid JSON: invalid token near 'oops' 3:{} ");
+    cr_expect_str_eq(ENTRIES("{\"a\":\noops\n{}"),
+                     "2!column 1: invalid JSON: invalid token near 'oops' 3:{} ");
     cr_expect_str_eq(ENTRIES("[1, 2]\n{}"), "1!expected a request, which is a JSON object 2:{} ");
     cr_expect_str_eq(ENTRIES("[\n{},\n{}"), "2:{} 3:{} 1!the array that opens here is never closed ");
-    cr_expect_str_eq(ENTRIES("[{},{x},{}]"), "1:{} 1!invalid JSON: string or '}' expected near 'x' 1:{} ");
-    cr_expect_str_eq(ENTRIES("{\"a\":\"\xE9\"}"), "1!invalid JSON: unable to decode byte 0xe9 near '\"' ");
+    cr_expect_str_eq(ENTRIES("[{},{x},{}]"),
+                     "1:{} 1!column 6: invalid JSON: string or '}' expected near 'x' 1:{} ");
+    cr_expect_str_eq(ENTRIES("{\"a\":\"\xE9\"}"),
+                     "1!column 6: invalid JSON: unable to decode byte 0xe9 near '\"' ");
 }
 
 Test(request_file, usual_slips_get_advice) {
@@ -79,6 +85,23 @@ Test(request_file, usual_slips_get_advice) {
     cr_expect(strstr(ENTRIES("{'a':1}"), "double quotes"));
     cr_expect(strstr(ENTRIES("{\"a\":18446744073709551615}"), "must fit i64"));
     cr_expect(strstr(ENTRIES("{\"a\":\"\\u0000\"}"), "holds a NUL"));
+}
+
+Test(request_file, bad_json_in_memory_has_its_line_and_column) {
+    static const char *const CASES[][2] = {
+        {"{\"scale\": .5}",
+         "line 1, column 11: invalid JSON: invalid token near '.'; a number's point has a digit"},
+        {"{\"é\": 1,\n  \"é€\": 5.}",
+         "line 2, column 9: invalid JSON: invalid token near '5.'; a number's point"},
+        {"{} x", "line 1, column 4: invalid JSON: more text follows"},
+        {"\n 7", "line 2, column 2: invalid JSON: expected '{'"},
+    };
+    for (size_t i = 0; i < sizeof CASES / sizeof *CASES; i++) {
+        json_t *json;
+        Error error;
+        cr_assert_not(request_load_json(CASES[i][0], strlen(CASES[i][0]), &json, &error));
+        cr_expect(strstr(error.message, CASES[i][1]) == error.message, "%s", error.message);
+    }
 }
 
 static const char *read_one(const char *content) {
@@ -102,7 +125,7 @@ Test(request_file, one_request_means_exactly_one) {
     cr_expect_str_eq(read_one("{}\n\n{}"), ":3: a second request starts here, but only one is expected");
     cr_expect_str_eq(read_one("{}\n}"), ":2: expected a request, which is a JSON object");
     cr_expect_str_eq(read_one("{\n\"a\": [\n{},\n{x}\n]}"),
-                     ":4: invalid JSON: string or '}' expected near 'x'");
+                     ":4: column 2: invalid JSON: string or '}' expected near 'x'");
     json_t *json;
     Error error;
     cr_expect_not(request_file_read_one("/", &json, &error));

@@ -17,7 +17,8 @@ DOCS = HERE.parent.parent / "docs"
 SCHEMA = json.loads((DOCS / "request.schema.json").read_text())
 CASES = [json.loads(line) for line in (HERE / "cases.jsonl").read_text().splitlines()]
 PAGE = (DOCS / "requests.md").read_text()
-MALFORMED = re.compile(r"unknown |is missing|expected (an?|true) |belongs to|a move needs")
+# What is wrong inside a statement, which has a column, is beyond a schema.
+MALFORMED = re.compile(r"^(?!column ).*(unknown |is missing|expected (an?|true) |belongs to|a move needs)")
 
 fits = jsonschema.Draft202012Validator(SCHEMA).is_valid
 

@@ -3,7 +3,6 @@
 #include "client/cli/measure/evaluate.h"
 #include "client/cli/measure/random.h"
 #include "protocol/base/integers.h"
-#include "protocol/request/compute.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -104,40 +103,40 @@ static Sample sum_of_reals(Sample sum, const Sample *terms, int count) {
     return sum;
 }
 
-static bool is_above(Bits a, Bits b, Dtype dtype) {
-    if (dtype == DTYPE_U64)
-        return a > b;
-    return dtype == DTYPE_I64 ? (int64_t)a > (int64_t)b
-                              : number_decode((uint64_t)a, dtype) > number_decode((uint64_t)b, dtype);
+static Sample sum_of_integers(Sample sum, const Sample *terms, int count) {
+    for (const Sample *term = terms; term < terms + count; term++) {
+        sum.is_exact &= term->is_exact;
+        sum.bits = number_encode_int((int64_t)(sum.bits + term->bits), sum.dtype);
+    }
+    sum.low = sum.high = sum.is_exact ? number_decode((uint64_t)sum.bits, sum.dtype) : NAN;
+    return sum;
+}
+
+// Terms that are missing or unknown can only push it further. It is a range, which leaves a zero's sign open.
+static Sample extreme_of(Sample extreme, const Sample *terms, int count, bool lacks_terms) {
+    bool is_max = extreme.combine == COMBINE_MAX;
+    for (const Sample *term = terms; term < terms + count; term++) {
+        lacks_terms |= !term->is_exact && isnan(term->low);
+        extreme.low = (is_max ? fmax : fmin)(extreme.low, term->low);
+        extreme.high = (is_max ? fmax : fmin)(extreme.high, term->high);
+    }
+    extreme.is_exact = false;
+    if (lacks_terms && is_max)
+        extreme.high = INFINITY;
+    if (lacks_terms && !is_max)
+        extreme.low = -INFINITY;
+    return extreme;
 }
 
 // The one sample that all those of an element come to. With `lacks_terms`, others may have gone in too.
 static Sample combine(const Trial *trial, const Sample *terms, int count, bool lacks_terms) {
-    Sample result = what_was_there(trial, terms[0]);
-    Dtype dtype = result.dtype;
-    if (result.combine == COMBINE_ADD && !dtype_is_integer(dtype) && !lacks_terms)
-        return sum_of_reals(result, terms, count);
-    for (const Sample *term = terms; term < terms + count; term++) {
-        // A float's NaN and signed zeros are left to the comparison of ranges, which fmax and fmin suit.
-        result.is_exact &= term->is_exact && !lacks_terms && dtype_is_integer(dtype);
-        bool is_known = term->is_exact || !isnan(term->low);
-        lacks_terms |= !is_known;
-        if (result.combine == COMBINE_ADD) {
-            result.bits = number_encode_int((int64_t)(result.bits + term->bits), dtype);
-            result.low = NAN;
-            continue;
-        }
-        bool is_max = result.combine == COMBINE_MAX;
-        if (is_above(term->bits, result.bits, dtype) == is_max)
-            result.bits = term->bits;
-        result.low = (is_max ? fmax : fmin)(result.low, term->low);
-        result.high = (is_max ? fmax : fmin)(result.high, term->high);
-    }
-    if (lacks_terms && result.combine == COMBINE_MAX)
-        result.high = INFINITY;
-    if (lacks_terms && result.combine == COMBINE_MIN)
-        result.low = -INFINITY;
-    return result;
+    Sample start = what_was_there(trial, terms[0]);
+    if (start.combine != COMBINE_ADD)
+        return extreme_of(start, terms, count, lacks_terms);
+    if (lacks_terms)
+        return (Sample){.low = NAN};
+    return dtype_is_integer(start.dtype) ? sum_of_integers(start, terms, count)
+                                         : sum_of_reals(start, terms, count);
 }
 
 // Leaves one sample for each element of which something is known.
