@@ -59,14 +59,18 @@ typedef struct {
     weft_value at[MOST_VARIABLES];
 } Values;
 
-static bool read_values(const weft_layout *layout, PyObject *tuple, Values *values) {
+// Where `tuple` has None, the next of `reals` stands; that may be NULL.
+static bool read_values(const weft_layout *layout, PyObject *tuple, PyObject *reals, Values *values) {
     values->count = length_within(tuple, MOST_VARIABLES);
-    for (int i = 0; i < values->count; i++) {
+    for (int i = 0, taken = 0; i < values->count; i++) {
         const weft_variable_info *variable = weft_variable_at(layout, i);
+        PyObject *value = PyTuple_GetItem(tuple, i);
+        if (value == Py_None && reals && !(value = PyTuple_GetItem(reals, taken++)))
+            return false;
         if (variable && variable->is_float)
-            values->at[i].f = PyFloat_AsDouble(PyTuple_GetItem(tuple, i));
+            values->at[i].f = PyFloat_AsDouble(value);
         else
-            values->at[i].i = PyLong_AsLongLong(PyTuple_GetItem(tuple, i));
+            values->at[i].i = PyLong_AsLongLong(value);
         if (PyErr_Occurred())
             return false;
     }
@@ -108,19 +112,24 @@ static PyObject *buffer(PyObject *Py_UNUSED(module), PyObject *args) {
     const weft_buffer_info *info = weft_buffer_at(layout, number);
     if (!info)
         Py_RETURN_NONE;
-    return Py_BuildValue("ssiN", info->name, info->dtype, info->element_bytes,
-                         PyBool_FromLong(info->written));
+    return Py_BuildValue("ssiNNN", info->name, info->dtype, info->element_bytes,
+                         PyBool_FromLong(info->written), PyBool_FromLong(info->is_record),
+                         PyBool_FromLong(info->has_parts));
 }
 
-static PyObject *variable(PyObject *Py_UNUSED(module), PyObject *args) {
+static PyObject *parts(PyObject *Py_UNUSED(module), PyObject *args) {
     const weft_layout *layout;
     int number;
-    if (!PyArg_ParseTuple(args, "O&i", to_layout, &layout, &number))
+    PyObject *tuple;
+    Values values;
+    if (!PyArg_ParseTuple(args, "O&iO", to_layout, &layout, &number, &tuple) ||
+        !read_values(layout, tuple, NULL, &values))
         return NULL;
-    const weft_variable_info *info = weft_variable_at(layout, number);
-    if (!info)
-        Py_RETURN_NONE;
-    return PyUnicode_FromString(info->name);
+    size_t count, bytes;
+    weft_error error;
+    if (weft_buffer_parts(layout, number, values.at, values.count, &count, &bytes, &error))
+        return raise_error(&error);
+    return Py_BuildValue("KK", (unsigned long long)count, (unsigned long long)bytes);
 }
 
 static PyObject *shape(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -130,7 +139,7 @@ static PyObject *shape(PyObject *Py_UNUSED(module), PyObject *args) {
     Values values;
     int view;
     if (!PyArg_ParseTuple(args, "O&sO", to_layout, &layout, &path, &tuple) ||
-        !read_values(layout, tuple, &values))
+        !read_values(layout, tuple, NULL, &values))
         return NULL;
     const weft_view_info *info = find_view(layout, path, &view);
     if (!info)
@@ -202,7 +211,7 @@ static PyObject *specialize(PyObject *Py_UNUSED(module), PyObject *args) {
         return NULL;
     weft_kernel *kernel = PyCapsule_GetPointer(capsule, KERNEL);
     Values values;
-    if (!kernel || !read_values(weft_kernel_layout(kernel), tuple, &values))
+    if (!kernel || !read_values(weft_kernel_layout(kernel), tuple, NULL, &values))
         return NULL;
     weft_buffer buffers[MOST_BUFFERS];
     Py_ssize_t count = length_within(pointers, MOST_BUFFERS);
@@ -233,22 +242,38 @@ static PyObject *wait_for_tiers(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED
 
 // ---- Launching: the one call whose speed matters, so it unpacks its arguments by hand ----
 
-enum { AT_KERNEL, AT_DEVICE, AT_STREAM, AT_ALLOW_OVERLAP, AT_VALUES, AT_BUFFERS };
+enum { AT_KERNEL, AT_DEVICE, AT_STREAM, AT_ALLOW_OVERLAP, AT_VALUES, AT_REALS, AT_TAKES, AT_LOOKS, AT_END };
+
+static Py_ssize_t integer_at(PyObject *tuple, Py_ssize_t at) {
+    PyObject *item = tuple ? PyTuple_GetItem(tuple, at) : NULL;
+    return item ? PyLong_AsSsize_t(item) : -1;
+}
+
+// `take` is (which of the looks, bytes below the array's first item, size), and a look is (_, that item's
+// address, bytes from there to its allocation's end). False if the allocation is too short, or on an
+// exception.
+static bool read_buffer(PyObject *take, PyObject *looks, weft_buffer *buffer) {
+    PyObject *look = PyList_GetItem(looks, integer_at(take, 0));
+    Py_ssize_t below = integer_at(take, 1), size = integer_at(take, 2);
+    PyObject *address = look ? PyTuple_GetItem(look, 1) : NULL;
+    char *first = address ? PyLong_AsVoidPtr(address) : NULL;
+    *buffer = (weft_buffer){first ? first - below : NULL, (size_t)size};
+    return (size == 0 || integer_at(look, 2) >= size - below) && !PyErr_Occurred();
+}
 
 static PyObject *launch(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
-    Py_ssize_t buffer_count = (count - AT_BUFFERS) / 2;
-    if (count < AT_BUFFERS || (count - AT_BUFFERS) % 2 || buffer_count > MOST_BUFFERS)
+    if (count != AT_END)
         return PyErr_Format(PyExc_TypeError, "launch() cannot take %zd arguments", count);
     const weft_kernel *kernel = PyCapsule_GetPointer(args[AT_KERNEL], KERNEL);
     Values values;
-    if (!kernel || !read_values(weft_kernel_layout(kernel), args[AT_VALUES], &values))
+    if (!kernel || !read_values(weft_kernel_layout(kernel), args[AT_VALUES], args[AT_REALS], &values))
         return NULL;
 
     weft_buffer buffers[MOST_BUFFERS];
-    for (Py_ssize_t i = 0; i < buffer_count; i++) {
-        buffers[i].data = PyLong_AsVoidPtr(args[AT_BUFFERS + 2 * i]);
-        buffers[i].bytes = PyLong_AsSize_t(args[AT_BUFFERS + 2 * i + 1]);
-    }
+    Py_ssize_t buffer_count = length_within(args[AT_TAKES], MOST_BUFFERS);
+    for (Py_ssize_t i = 0; i < buffer_count; i++)
+        if (!read_buffer(PyTuple_GetItem(args[AT_TAKES], i), args[AT_LOOKS], &buffers[i]))
+            return PyErr_Occurred() ? NULL : Py_NewRef(Py_False);
     int device = (int)PyLong_AsLong(args[AT_DEVICE]);
     void *stream = PyLong_AsVoidPtr(args[AT_STREAM]);
     uint32_t flags = PyObject_IsTrue(args[AT_ALLOW_OVERLAP]) ? WEFT_ALLOW_OVERLAP : 0;
@@ -262,7 +287,7 @@ static PyObject *launch(PyObject *Py_UNUSED(module), PyObject *const *args, Py_s
     PyEval_RestoreThread(thread);
     if (status)
         return raise_error(&error);
-    Py_RETURN_NONE;
+    Py_RETURN_TRUE;
 }
 
 static PyObject *version(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
@@ -272,7 +297,7 @@ static PyObject *version(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
 static PyMethodDef functions[] = {
     {"parse", parse, METH_VARARGS, NULL},
     {"buffer", buffer, METH_VARARGS, NULL},
-    {"variable", variable, METH_VARARGS, NULL},
+    {"parts", parts, METH_VARARGS, NULL},
     {"shape", shape, METH_VARARGS, NULL},
     {"compile", compile, METH_VARARGS, NULL},
     {"prefetch", prefetch, METH_VARARGS, NULL},

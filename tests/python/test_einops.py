@@ -52,6 +52,12 @@ def test_what_einops_refuses_is_refused(pattern, lengths):
     with pytest.raises(weft.RequestError) as caught:
         weft.rearrange(x, pattern, **lengths)
     assert caught.value.path.startswith("src.chain[0]")
+    assert str(caught.value).startswith(f"rearrange({pattern!r}) on shape [4, 6]: ")
+
+
+def test_an_option_of_copy_is_not_taken_for_an_axis():
+    with pytest.raises(TypeError, match=r"scale=0.5 as an axis's length.*weft.view\(x\).copy"):
+        weft.rearrange(np.zeros((4, 6)), "a b -> b a", scale=0.5)
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.bool, torch.int64, torch.complex128])
@@ -64,8 +70,9 @@ def test_element_types(device, dtype):
 
 def test_dtype_converts_under_any_of_its_names(device):
     x = torch.randn(9, 11, device=device)
-    for dtype in (torch.float16, "f16", "float16", np.float16, np.dtype("f2")):
+    for dtype in (torch.float16, "f16", "float16", np.float16, np.half, np.dtype("f2")):
         assert torch.equal(weft.rearrange(x, "a b -> b a", dtype=dtype), x.T.half())
+    assert weft.contiguous(np.array([1, -2], np.int32), dtype=np.longlong).tolist() == [1, -2]
     with pytest.raises(TypeError, match="fp8"):
         weft.contiguous(x, dtype="fp8")
 
@@ -89,6 +96,23 @@ def test_a_wrong_out_is_refused():
         weft.rearrange(x, "a b -> b a", out=x.view(6, 4))
     with pytest.raises(weft.RequestError, match="dst"):
         weft.contiguous(x, out=torch.empty(6).expand(4, 6))
+
+
+def test_overlap_can_be_allowed_wherever_there_is_an_out():
+    calls = [
+        lambda x, **options: weft.contiguous(x, **options),
+        lambda x, **options: weft.rearrange(x, "a b -> a b", **options),
+        lambda x, **options: weft.repeat(x, "a b -> a b", **options),
+        lambda x, **options: weft.view(x).copy(**options),
+        lambda x, **options: weft.cat([x], **options),
+        lambda x, out, **options: weft.view(out).assign(x, **options),
+    ]
+    for call in calls:
+        a = np.arange(24.0).reshape(4, 6)
+        with pytest.raises(weft.RequestError, match="allow_overlap=True"):
+            call(a[:, :3], out=a[:, 3:])
+        call(a[:, :3], out=a[:, 3:], allow_overlap=True)
+        assert a.tolist() == [[6 * row + column % 3 for column in range(6)] for row in range(4)]
 
 
 @pytest.mark.parametrize(
@@ -118,19 +142,26 @@ def test_numpy_with_negative_strides_on_both_sides():
     assert np.array_equal(weft.contiguous(x, out=out), x)
 
 
+def with_storage_of(size):
+    """As FSDP leaves the parameters that it has freed."""
+    whole = torch.ones(4, dtype=torch.complex64)
+    tail = whole[1:]
+    whole.untyped_storage().resize_(size)
+    return tail
+
+
 @pytest.mark.parametrize(
     ("make", "kind", "cause"),
     [
-        (lambda: [1, 2], TypeError, "not list"),
+        (lambda: [1, 2], TypeError, "not int"),
         (lambda: np.zeros(3, ">f4"), TypeError, "byte order"),
         (lambda: np.zeros(3, object), TypeError, "object"),
         (lambda: np.zeros(3, "f4,u1")["f0"], ValueError, "whole elements"),
         (lambda: np.zeros(9, "u1")[1:].view("f4"), ValueError, "align"),
         (lambda: np.ma.masked_all(3), TypeError, "mask"),
-        (lambda: torch.ones(3, dtype=torch.complex64).conj(), ValueError, "resolve_conj"),
-        (lambda: torch.ones(3, dtype=torch.complex64).conj().imag, ValueError, "resolve_neg"),
         (lambda: torch.ones(3).to_sparse(), TypeError, "sparse"),
-        (lambda: torch.ones(3, device="meta"), ValueError, "meta"),
+        (lambda: with_storage_of(0), ValueError, "storage is smaller"),
+        (lambda: with_storage_of(16), ValueError, "storage is smaller"),
     ],
 )
 def test_arrays_whose_memory_would_mislead_are_refused(make, kind, cause):

@@ -1,5 +1,6 @@
 """weft.compile and the call of a kernel: its checks, and the kinds of array that it takes."""
 
+import copy
 import json
 import os
 import pickle
@@ -180,3 +181,56 @@ def test_importing_weft_imports_no_framework(run):
     modules = run(sys.executable, "-c", "import sys, weft; print(*sys.modules)").stdout.split()
     assert "weft._native" in modules
     assert not {"torch", "numpy", "cupy"} & set(modules)
+
+
+def test_variables_are_inferred_from_shapes_and_strides(kernel):
+    x, y = torch.randn(37, 20)[:, 4:12], torch.empty(8, 37)
+    kernel(src=x, dst=y)
+    assert torch.equal(y, x.T)
+
+
+def test_inference_solves_derived_lengths_and_refuses_to_guess():
+    variables = {"B": {"max": 99}, "T": {"max": 999}}
+    moves = [
+        {"dst": {"buffer": "a", "dtype": "u8", "shape": ["B + 1", "(T + 3) // 4"]}, "value": "T"},
+        {"dst": {"buffer": "b", "dtype": "u8", "shape": ["T", 2, 3]}, "value": "B"},
+    ]
+    kernel, a, b = (
+        weft.compile({"vars": variables, "moves": moves}),
+        np.zeros((5, 2), "u1"),
+        np.zeros((7, 6), "u1"),
+    )
+    kernel(a=a, b=b)
+    assert (set(a.flat), set(b.flat)) == ({7}, {4})
+    with pytest.raises(ValueError, match="b gives T=3, but a has 2 where the request then has 1"):
+        kernel(a=a, b=b[:3])
+    kernel(a=a, b=b, B=4, T=3)  # an array may be larger than a value that is given needs
+    with pytest.raises(ValueError, match="has 4 where the request then has 2"):
+        kernel(a=a, b=np.zeros((7, 4, 3), "u1"))
+    with pytest.raises(TypeError, match="T is missing, and the arrays' shapes do not tell it"):
+        kernel(a=a, b=np.zeros(7, "u1"))
+
+
+def test_arrays_are_named(kernel):
+    for arguments in [(np.zeros(3),), (np.zeros(3), np.zeros(3))]:
+        with pytest.raises(TypeError, match=r"by name: kernel\(src=..., dst=...\)"):
+            kernel(*arguments)
+
+
+def test_a_kernel_is_copied_and_works_in_another_process(kernel, run):
+    assert copy.deepcopy(kernel).key == kernel.key
+    program = f"""import pickle, numpy
+y = numpy.zeros((8, 2), "f4")
+pickle.loads({pickle.dumps(kernel)!r})(src=numpy.arange(16, dtype="f4").reshape(2, 8), dst=y)
+print(y[1])"""
+    assert run(sys.executable, "-c", program).stdout == "[1. 9.]\n"
+
+
+def test_a_column_major_request_takes_fortran_ordered_arrays():
+    src = {"dtype": "f64", "shape": ["M", "N"], "column_major": True, "chain": [{"op": "flip", "dim": 0}]}
+    kernel = weft.compile({"vars": {"M": {"max": 9}, "N": {"max": 9}}, "src": src})
+    x, y = np.asfortranarray(np.arange(6.0).reshape(2, 3)), np.zeros((2, 3), order="F")
+    kernel(src=x, dst=y)
+    assert np.array_equal(y, x[::-1])
+    with pytest.raises(TypeError, match="M is missing"):
+        kernel(src=x.T, dst=y)

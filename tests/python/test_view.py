@@ -1,101 +1,13 @@
-"""Chains built by methods, and their gradients, against PyTorch."""
+"""Chains built by methods and by indexing, and the options of their copies."""
 
+import itertools
 import json
 
 import numpy as np
 import pytest
 import torch
-import torch.nn.functional as F
 
 import weft
-
-
-def rows(x):
-    return torch.tensor([3, 0, 3, 1], device=x.device)
-
-
-def swizzled(x):
-    row, column = torch.arange(4, device=x.device)[:, None], torch.arange(8, device=x.device)
-    return x[row, column ^ row]
-
-
-# On a 4 x 8 matrix: weft's chain, and the same in PyTorch.
-CHAINS = {
-    "pad": (lambda v, x: v.pad(1, 1, 2).permute(1, 0), lambda x: F.pad(x, (1, 2)).T),
-    "reflect": (lambda v, x: v.pad(-1, 3, 2, mode="reflect"), lambda x: F.pad(x, (3, 2), "reflect")),
-    "slice": (
-        lambda v, x: v.slice(1, 1, step=3).flip(0).roll(1, -1),
-        lambda x: x[:, 1::3].flip(0).roll(-1, 1),
-    ),
-    "merge": (
-        lambda v, x: v.unmerge(1, [-1, 2]).merge([2, 0]).vectorize(1, 2),
-        lambda x: x.view(4, 4, 2).permute(2, 0, 1).reshape(8, 4)[:, ::2],
-    ),
-    "embed": (lambda v, x: v.embed(1, [3, 4], [2, 1]), lambda x: x.unfold(1, 4, 2)),
-    "insert": (lambda v, x: v.freeze(0, 2).insert(0, 3).modulo(1, 16), lambda x: x[2].repeat(3, 2)),
-    "xor": (lambda v, x: v.xor(0, 1), swizzled),
-    "fragment": (
-        lambda v, x: v.fragment(1, 1, 2),
-        lambda x: x.view(4, 2, 2, 2).transpose(1, 2).reshape(4, 2, 4),
-    ),
-    "gather": (lambda v, x: v.gather(0, rows(x)).rearrange("a b -> (b a)"), lambda x: x[rows(x)].T.flatten()),
-    "repeat": (lambda v, x: v.repeat("a b -> (a n) b", n=3), lambda x: x.repeat_interleave(3, 0)),
-}
-
-
-@pytest.mark.parametrize("name", CHAINS)
-def test_values_and_gradients(device, name):
-    chain, reference = CHAINS[name]
-    x = torch.randn(4, 8, device=device, requires_grad=True)
-    view, expected = chain(weft.view(x), x), reference(x)
-    assert view.shape == expected.shape
-    result = view.copy()
-    assert torch.equal(result, expected)
-    weights = torch.randint_like(result, 1, 100)  # whole numbers add exactly in any order
-    assert torch.equal(*(torch.autograd.grad(y, x, weights)[0] for y in (result, expected)))
-
-
-def test_a_gradient_is_scaled_converted_and_summed_in_full_precision(device):
-    x = torch.ones(2, dtype=torch.bfloat16, device=device, requires_grad=True)
-    weft.view(x).insert(0, 1024).copy(dtype="f32", scale=4, scale_op="divide").sum().backward()
-    assert x.grad.tolist() == [256, 256]  # a sum in bf16 would stop at 64
-
-
-def test_a_gradient_is_never_silently_lost():
-    x, out = torch.randn(3, 4, requires_grad=True), torch.empty(3, 4)
-    kernel = weft.compile({"src": {"dtype": "f32", "shape": [3, 4]}}, target="host")
-    for call in (
-        lambda: weft.contiguous(x, out=out),
-        lambda: weft.contiguous(out, out=x),
-        lambda: weft.contiguous(x, dtype=torch.int32),
-        lambda: weft.view(out).assign(x),
-        lambda: weft.view(out).copy(scale=x[0, 0]),
-        lambda: kernel(src=x, dst=out),
-    ):
-        with pytest.raises(RuntimeError, match="requires a gradient"):
-            call()
-    with torch.no_grad():
-        assert torch.equal(weft.contiguous(x, out=out), x)
-        assert not weft.contiguous(x).requires_grad
-
-
-def test_forward_mode_and_second_derivatives_fail_loudly():
-    x = torch.randn(3, 4, requires_grad=True)
-    (gradient,) = torch.autograd.grad(weft.contiguous(x).square().sum(), x, create_graph=True)
-    with pytest.raises(RuntimeError, match="differentiate twice"):
-        gradient.sum().backward()
-    forward = torch.autograd.forward_ad
-    with forward.dual_level(), pytest.raises(RuntimeError, match="jvp"):
-        weft.contiguous(forward.make_dual(torch.ones(3, 4), torch.ones(3, 4)))
-
-
-@pytest.mark.skipif(not hasattr(torch.autograd.graph, "increment_version"), reason="needs PyTorch 2.1")
-def test_overwriting_a_saved_tensor_fails_the_backward_pass():
-    x, factor = torch.ones(3, 4, requires_grad=True), torch.ones(3, 4)
-    loss = (x * factor).sum()
-    weft.contiguous(torch.zeros(3, 4), out=factor)
-    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
-        loss.backward()
 
 
 def test_pad_values_that_python_calls_equal_stay_apart():
@@ -115,6 +27,7 @@ def test_an_error_numbers_the_transforms_as_the_caller_did():
     with pytest.raises(weft.RequestError) as caught:
         weft.view(np.zeros((8, 2), "f4").T[::-1]).flip(0).unmerge(1, [3, 3]).copy()
     assert caught.value.path == "src.chain[1].lengths"
+    assert str(caught.value).startswith("unmerge(lengths=...) on shape [2, 8]: ")
 
 
 def test_a_strided_table_is_refused():
@@ -127,3 +40,99 @@ def test_describe_gives_a_view_for_a_request():
     chain = [{"op": "permute", "order": [1, 0]}, {"op": "flip", "dim": 0}]
     assert json.loads(json.dumps(view)) == {"dtype": "f16", "shape": [3, 5], "chain": chain}
     assert "flip" in weft.explain({"src": view}, target="gfx942")
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        np.s_[1, ..., 2:-1],
+        np.s_[-2:, None, ::-2, -1],
+        np.s_[5:1:-3, 99:, :-99],
+        np.s_[..., -2:-99:-1, None],
+    ],
+)
+def test_indexing_is_numpys(key):
+    x = np.arange(4 * 5 * 6, dtype="i2").reshape(4, 5, 6)
+    assert np.array_equal(weft.view(x)[key].copy(), x[key])
+
+
+def test_every_slice_names_the_elements_that_python_does():
+    x, ends = np.arange(5, dtype="i2"), [None, -7, -5, -2, 0, 3, 4, 5, 9]
+    for begin, end, step in itertools.product(ends, ends, [None, 2, -1, -3]):
+        assert weft.view(x)[begin:end:step].copy().tolist() == x[begin:end:step].tolist()
+
+
+@pytest.mark.parametrize(
+    ("key", "kind"), [(3, IndexError), ((0, 0, 0), IndexError), ([0], TypeError), (np.arange(2), TypeError)]
+)
+def test_a_bad_index_is_refused(key, kind):
+    with pytest.raises(kind):
+        weft.view(np.zeros((3, 2)))[key]
+
+
+def test_a_view_is_assigned_to_a_slice_of_another():
+    x, y = np.arange(6.0).reshape(2, 3), np.zeros((4, 2))
+    weft.view(y)[1:] = weft.view(x).permute(1, 0)
+    assert y.tolist() == [[0, 0], *x.T.tolist()]
+
+
+def test_a_moving_slice_writes_no_request_and_is_still_checked(device, monkeypatch):
+    cache, row = torch.zeros(2, 50, 3, device=device), torch.ones(2, 1, 3, device=device)
+
+    def step(position):
+        weft.view(cache).slice(1, position, position + 1).assign(row * position)
+        return weft.view(cache).slice(1, 0, position + 1).copy()
+
+    for position in range(1, 5):
+        step(position)
+    with monkeypatch.context() as patch:
+        patch.setattr(json, "dumps", None)
+        for position in range(5, 40):
+            assert step(position)[1, :, 2].tolist() == list(range(position + 1))
+    for begin, end in ((50, 51), (-1, 0), (9, 8), (0, 1 << 39)):
+        with pytest.raises(weft.RequestError, match="slice"):
+            weft.view(cache).slice(1, begin, end).copy()
+        with pytest.raises(weft.RequestError, match="slice"):
+            weft.view(cache).slice(1, begin, end).assign(row)
+    with pytest.raises(ValueError, match="shape"):
+        weft.view(cache).slice(1, 3, 5).assign(row)
+
+
+def test_a_position_in_a_tensor_is_read_at_each_call():
+    x, position = torch.arange(5), torch.tensor(0)
+    for expected in range(3):
+        assert weft.view(x).freeze(0, position).copy() == expected
+        position += 1
+
+
+@pytest.mark.parametrize("shape", [(), (6,), (4, 1)])
+def test_an_array_as_scale_broadcasts(device, shape):
+    w, scale = torch.randn(6, 4, device=device), torch.rand(shape, device=device).half() + 1
+    assert torch.equal(weft.view(w).permute(1, 0).copy(scale=scale, scale_op="divide"), w.T / scale.float())
+
+
+def test_a_scale_that_does_not_broadcast_is_refused():
+    with pytest.raises(ValueError, match=r"shape \[3\], which does not broadcast to \[3, 2\]"):
+        weft.view(np.ones((3, 2))).copy(scale=np.ones(3))
+
+
+def test_scales_and_pad_values_need_one_kernel(compiles):
+    view = weft.view(np.full(2, 3, "i2")).pad(0, right=1)
+    for n in range(12):
+        assert view.copy(scale=n, pad_value=-n).tolist() == [3 * n, 3 * n, -n]
+    assert compiles() == 1
+    with pytest.raises(weft.RequestError, match="pad_value"):
+        view.copy(scale=1, pad_value=0.5)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value"), [("?", True), ("u8", 2**64 - 1), ("i8", 1 - 2**63), ("u8", 2**63), ("f4", 2**70)]
+)
+def test_any_value_of_a_type_can_pad(dtype, value):
+    assert weft.view(np.zeros(1, dtype)).pad(0, right=1).copy(pad_value=value).tolist() == [0, value]
+
+
+def test_pytorchs_names_for_pad_modes():
+    view = weft.view(np.arange(3, dtype="u1"))
+    assert view.pad(0, 2, mode="replicate").copy().tolist() == [0, 0, 0, 1, 2]
+    assert view.pad(0, 2, mode="circular").copy().tolist() == [1, 2, 0, 1, 2]

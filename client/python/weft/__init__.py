@@ -2,14 +2,19 @@
 
 >>> patches = weft.rearrange(images, "b c (h p) (w q) -> b (h w) (p q c)", p=14, q=14)
 >>> padded = weft.view(x).pad(1, left=1, right=1).permute(1, 0).copy()
+>>> weft.formula("y[n, c] = (x[c, n] - mean[c]) * k", x=x, y=y, mean=mean, k=0.5)
 >>> kernel = weft.compile(request)
->>> kernel(src=x, dst=y, T=37)
+>>> kernel(src=x, dst=y)
 """
 
-from . import _native
+from . import _native, layers
+from ._einops import contiguous, rearrange, repeat
 from ._errors import Error, RequestError
+from ._formula import formula
+from ._join import cat, pack, stack, unpack
 from ._kernel import Kernel, compile, explain, prefetch, source, wait_for_tiers
-from ._view import View, contiguous, rearrange, repeat, view
+from ._reduce import reduce
+from ._view import View, view
 
 __version__ = _native.version()
 __all__ = [
@@ -17,13 +22,20 @@ __all__ = [
     "Kernel",
     "RequestError",
     "View",
+    "cat",
     "compile",
     "contiguous",
     "explain",
+    "formula",
+    "layers",
+    "pack",
     "prefetch",
     "rearrange",
+    "reduce",
     "repeat",
     "source",
+    "stack",
+    "unpack",
     "view",
     "wait_for_tiers",
 ]

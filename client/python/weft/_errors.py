@@ -9,9 +9,10 @@ class Error(Exception):
     def __init__(self, code: str, path: str, message: str) -> None:
         super().__init__(code, path, message)
         self.code, self.path, self.message = code, path, message
+        self.where = path  # in the caller's terms, where weft wrote the request
 
     def __str__(self) -> str:
-        return f"{self.path}: {self.message}" if self.path else self.message
+        return f"{self.where}: {self.message}" if self.where else self.message
 
 
 class RequestError(Error, ValueError):

@@ -1,41 +1,30 @@
 """Kernels for requests that the caller writes."""
 
+import functools
 import itertools
 import json
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from . import _native
-from ._arrays import HOST, Device, packed_strides
-from ._launch import Facts, Launch
-from ._service import Capsule, Json, Loaded, Options, Request, constant, load, request_text
+from ._arrays import HOST, PACKED_BITS, Device, Memory
+from ._binding import describes, infer, shape_of, takes_bytes, views_of
+from ._frameworks import lowest_address, memory_of
+from ._launch import launch
+from ._plans import Buffer, Job, buffers_of
+from ._service import Capsule, Loaded, Options, Request, constant, load, request_text
+from ._steps import Numbers
+from ._tracing import constant_when_traced, has_tensor, is_traced, operators
+
+# The request's text and the options that mean the same in any process, which is all that a kernel is.
+Identity = tuple[str, str | None, str | None, bool, int, bool]
+# A call's spec: the kernel, the int variables that are given, and each buffer's number of parts, or None.
+Call = tuple[Identity, tuple[str, ...], tuple[int | None, ...]]
 
 
-class Buffer(NamedTuple):
-    name: str
-    dtype: str
-    element_bytes: int
-    written: bool
-
-
-def buffers_of(layout: Capsule) -> list[Buffer]:
-    found = (_native.buffer(layout, number) for number in itertools.count())
-    return list(itertools.starmap(Buffer, filter(None, itertools.takewhile(bool, found))))
-
-
-def _variables_of(layout: Capsule) -> tuple[str, ...]:
-    found = (_native.variable(layout, number) for number in itertools.count())
-    return tuple(filter(None, itertools.takewhile(bool, found)))
-
-
-def _views_of(request: Json) -> Iterator[tuple[str, Json, str]]:
-    """Each view as the caller wrote it, between its buffer's name and the path of its move's source."""
-    for number, move in enumerate(request.get("moves", [request])):
-        source = f"moves[{number}].src" if "moves" in request else "src"
-        for role in ("src", "scale", "dst"):
-            view = move.get(role, {} if role == "dst" else None)
-            if isinstance(view, dict):
-                yield view.get("buffer", role), view, source
+def _options(identity: Identity, device: int) -> Options:
+    _, target, plan, cache_only, timeout_ms, tiers = identity
+    return Options(target, device, plan, cache_only, timeout_ms, tiers=tiers)
 
 
 def _device_of(loaded: Loaded) -> Device:
@@ -44,119 +33,216 @@ def _device_of(loaded: Loaded) -> Device:
     return Device("hip" if loaded.target.startswith("gfx") else "cuda", loaded.device)
 
 
+class _Parsed:
+    """A request, and its code on each device that it has run on."""
+
+    def __init__(self, identity: Identity) -> None:
+        self.identity, self.layout = identity, _native.parse(identity[0])
+        request = json.loads(identity[0].removeprefix("\ufeff"))
+        self.views, self.declared = list(views_of(request)), request.get("vars", {})
+        self.reals = tuple(name for name, fields in self.declared.items() if fields.get("type") == "float")
+        self.code: dict[Device, Capsule] = {}
+
+    def load(self, number: int) -> Loaded:
+        loaded = load(self.identity[0], _options(self.identity, number))
+        self.code.setdefault(_device_of(loaded), loaded.code)
+        return loaded
+
+    def code_on(self, device: Device) -> Capsule:
+        text, target = self.identity[:2]
+        if device not in self.code and target is not None:
+            if not self.code:
+                self.load(device.number)
+            if device.runtime != next(iter(self.code)).runtime:
+                raise ValueError(f"the arrays are on {device}, but the kernel was compiled for {target}")
+        if device not in self.code:
+            options = _options(self.identity, device.number)._replace(target=device.runtime)
+            self.code[device] = load(text, options).code
+        return self.code[device]
+
+    def values(self, given: Mapping[str, int], arrays: Mapping[str, Sequence[Memory]]) -> dict[str, Any]:
+        """In the order of declaration, with 0 for each real."""
+        values = {**given, **dict.fromkeys(self.reals, 0)}
+        if len(values) < len(self.declared):
+            values = infer(self.views, self.declared, arrays, values)
+        return {name: values[name] for name in self.declared}
+
+    def check(self, number: int, arrays: Sequence[Memory], is_list: bool, values: Mapping[str, Any]) -> None:
+        """What a launch cannot: types and strides, and all about parts."""
+        buffer = _native.buffer(self.layout, number)
+        assert buffer is not None
+        name, dtype, _, _, is_record, has_parts = buffer
+        if is_list != has_parts:
+            raise TypeError(f"{name} must be {'a list of arrays, its parts' if has_parts else 'one array'}")
+        count, size = _native.parts(self.layout, number, tuple(values.values())) if has_parts else (1, 0)
+        if len(arrays) != count:
+            raise ValueError(f"{name} has {len(arrays)} parts, but the request has {count}")
+        for at, memory in enumerate(arrays):
+            label, is_own_type = f"{name}[{at}]" if has_parts else name, memory.type.name == dtype
+            if not is_own_type and not takes_bytes(dtype, is_record):
+                raise TypeError(f"{label} holds {memory.type.name}, but the request has {dtype}")
+            has_elements = is_own_type and not is_record and dtype not in PACKED_BITS
+            if not memory.is_packed() and not (has_elements and describes(self.views, name, memory, values)):
+                raise ValueError(
+                    f"{label} is not contiguous, and the request does not describe it so: it has shape "
+                    f"{list(memory.shape)} and strides {list(memory.strides)}"
+                )
+            if memory.span()[1] < size:
+                raise ValueError(f"{label} has {memory.span()[1]} bytes, but a part needs {size}")
+
+
+_parsed = functools.cache(_Parsed)  # never dropped, as its code is never unloaded
+
+
+def describe_kernel(spec: Call, numbers: Numbers, memories: Sequence[Memory]) -> Job:
+    identity, given, parts = spec
+    parsed = _parsed(identity)
+    names = [buffer.name for buffer in buffers_of(parsed.layout)]
+    ends = list(itertools.accumulate(1 if count is None else count for count in parts))
+    spans = [range(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+    arrays = {name: [memories[at] for at in span] for name, span in zip(names, spans, strict=True)}
+    values = parsed.values(dict(zip(given, numbers, strict=True)), arrays)
+    for number, name in enumerate(names):
+        parsed.check(number, arrays[name], parts[number] is not None, values)
+    launched = tuple(None if name in parsed.reals else value for name, value in values.items())
+    buffers = {
+        name: span.start if count is None else span
+        for name, span, count in zip(names, spans, parts, strict=True)
+    }
+    return Job(lambda device, _: (parsed.code_on(device), launched), buffers)
+
+
+def is_for_packed_arrays(identity: Identity) -> bool:
+    return not any(view.fields.keys() & {"strides", "column_major"} for view in _parsed(identity).views)
+
+
+def symbolic_shape(identity: Identity, path: str, values: Mapping[str, Any]) -> tuple[Any, ...]:
+    views = _parsed(identity).views
+    for view in views:
+        if view.path == path:
+            return shape_of(views, view, values, True)
+    raise ValueError(f"the request has no view '{path}'")
+
+
+@constant_when_traced
+def _load(identity: Identity, device: int) -> tuple[Any, ...]:
+    """A kernel's attributes, as plain values."""
+    parsed = _parsed(identity)
+    first, buffers = parsed.load(device), tuple(map(tuple, buffers_of(parsed.layout)))
+    return first.target, first.key, first.plan, buffers, tuple(parsed.declared), parsed.reals
+
+
 class Kernel:
     """A compiled request, from `weft.compile`. Call it with its buffers and variables, by name.
 
     `buffers` describes the arrays that it takes, and `variables` names its variables. `target`, `key` and
-    `plan` are those of the code for its first device.
+    `plan` are those of the code for its first device. A pickled kernel is its request, compiled again on
+    loading.
     """
 
-    def __init__(self, text: str, options: Options) -> None:
-        first = load(text, options)
-        self._text, self._options, self._layout = text, options, first.code
-        self._code = {_device_of(first): first.code}
-        self._views = list(_views_of(json.loads(text.removeprefix("\ufeff"))))
-        self.target, self.key, self.plan = first.target, first.key, first.plan
-        self.buffers = tuple(buffers_of(first.code))
-        self.variables = _variables_of(first.code)
-        self._order = {buffer.name: buffer.written for buffer in self.buffers}
-        self._written = {buffer.name for buffer in self.buffers if buffer.written}
-        self._names = {*self._order, *self.variables}
+    target: str
+    key: str
+    plan: str
+    variables: tuple[str, ...]
+
+    def __init__(self, identity: Identity, device: int) -> None:
+        self._identity, self._device = identity, device
+        self.target, self.key, self.plan, self._buffers, self.variables, self._reals = _load(identity, device)
+        self._integers = tuple([name for name in self.variables if name not in self._reals])
+        self._needed = tuple([buffer[0] for buffer in self._buffers]) + self._reals
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Kernel, (self._identity, self._device)
 
     def __repr__(self) -> str:
-        return f"<weft.Kernel({', '.join([*self._order, *self.variables])}) for {self.target}>"
+        names = [*(buffer.name for buffer in self.buffers), *self.variables]
+        return f"<weft.Kernel({', '.join(names)}) for {self.target}>"
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return tuple([Buffer(*buffer) for buffer in self._buffers])
 
     def shape(self, view: str = "dst", /, **values: float) -> tuple[int, ...]:
-        """The lengths of a view ("src", "moves[1].dst") after its chain, at these values of the variables."""
-        _expect(values.keys(), set(self.variables))
-        return _native.shape(self._layout, view, tuple(values[name] for name in self.variables))
+        """The lengths of a view ("src", "moves[1].dst", "views.x") after its chain, at these values."""
+        _expect(values, self._integers, self.variables)
+        if is_traced():
+            integers = {name: values[name] for name in self._integers}
+            shape: tuple[int, ...] = operators().kernel_shape(self._identity, view, integers)
+            return shape
+        ordered = tuple(values.get(name, 0) for name in self.variables)
+        return _native.shape(_parsed(self._identity).layout, view, ordered)
 
     @property
     def tiers(self) -> int:
         """How many tiers the kernel has: code for particular values, or for misaligned arrays."""
-        return sum(_native.tier_count(code) for code in self._code.values())
+        return sum(_native.tier_count(code) for code in _parsed(self._identity).code.values())
 
     def specialize(self, arrays: Mapping[str, Any] | None = None, /, **named: Any) -> None:
         """Makes the tier for a call with these arguments, and waits for it. Without arrays it is for aligned
         ones, on every device that the kernel is on."""
-        given = {**named, **(arrays or {})}
-        has_arrays = not given.keys().isdisjoint(self._order)
-        _expect(given.keys(), self._names if has_arrays else set(self.variables))
-        values = tuple(constant(given[name]) for name in self.variables)
-        if not has_arrays:
-            for code in self._code.values():
-                _native.specialize(code, values, ())
-            return
-        launch = Launch({name: given[name] for name in self._order}, self._written, None)
-        held = (launch.arrays[name] for name in self._order)
-        pointers = tuple(framework.pointer(array) - facts.below for framework, array, facts in held)
-        _native.specialize(self._code.get(launch.device) or self._load(launch.device), values, pointers)
+        given, parsed = {**named, **(arrays or {})}, _parsed(self._identity)
+        names = [buffer.name for buffer in self.buffers]
+        has_arrays = not given.keys().isdisjoint(names)
+        _expect(given, names if has_arrays else self._integers, (*names, *self.variables))
+        lists = {
+            n: given[n] if isinstance(given[n], (list, tuple)) else [given[n]] for n in names if has_arrays
+        }
+        memories = {name: [memory_of(array) for array in each] for name, each in lists.items()}
+        values = parsed.values({name: given[name] for name in self._integers if name in given}, memories)
+        codes, pointers = list(parsed.code.values()), []
+        for name in lists:
+            is_whole = not isinstance(given[name], (list, tuple))
+            pointers.append(lowest_address(given[name]) if is_whole else 0)
+        if has_arrays:
+            devices = [memory.device for each in memories.values() for memory in each]
+            codes = [parsed.code_on(next((device for device in devices if device != HOST), HOST))]
+        for code in codes:
+            _native.specialize(code, tuple(values.values()), tuple(pointers))
 
     def __call__(
         self,
         arrays: Mapping[str, Any] | None = None,
         /,
-        *,
+        *stray: Any,
         stream: Any = None,
         allow_overlap: bool = False,
         **named: Any,
     ) -> None:
         """Checks the arrays and values, and launches on `stream` or the arrays' current stream.
 
-        `arrays` is for buffers whose names cannot be keywords. `allow_overlap` lets a written array share
-        memory with one that is read.
+        An int variable that is left out is inferred from the arrays' shapes. A buffer in parts is a list of
+        arrays. `arrays` is for buffers whose names cannot be keywords. `allow_overlap` lets a written array
+        share memory with one that is read.
         """
+        if stray or (arrays is not None and not isinstance(arrays, Mapping)):
+            example = ", ".join([f"{buffer[0]}=..." for buffer in self._buffers])
+            raise TypeError(f"a kernel takes its arrays by name: kernel({example})")
         given = {**named, **arrays} if arrays else named
-        _expect(given.keys(), self._names)
-        values = {name: constant(named[name] if name in named else given[name]) for name in self.variables}
-        launch = Launch({name: given[name] for name in self._order}, self._written, stream)
-        for name, dtype, _, _ in self.buffers:
-            facts = launch.facts(name)
-            if facts.memory.type.name != dtype:
-                raise TypeError(f"{name} holds {facts.memory.type.name}, but the request has {dtype}")
-            if not facts.packed and not self._describes(name, facts, values):
-                raise ValueError(
-                    f"{name} is not contiguous, and the request does not describe it so: it has shape "
-                    f"{list(facts.memory.shape)} and strides {list(facts.memory.strides)}"
-                )
-        code = self._code.get(launch.device) or self._load(launch.device)
-        launch.run(code, self._order, tuple(values.values()), allow_overlap)
-
-    def _describes(self, name: str, facts: Facts, values: Mapping[str, Any]) -> bool:
-        """Whether every view of a buffer is this strided array, or its leading part."""
-        memory = facts.memory
-
-        def matches(view: Json, source: str) -> bool:
-            lengths: Any = view["shape"] if "shape" in view else self.shape(source, **values)
-            shape = [values.get(length, length) for length in lengths]
-            strides = [values.get(step, step) for step in view.get("strides", packed_strides(shape))]
-            offset = view.get("offset", 0)
-            return (
-                len(shape) == len(memory.shape)
-                and all(wanted <= held for wanted, held in zip(shape, memory.shape, strict=True))
-                and memory.has_strides(strides)
-                and values.get(offset, offset) * memory.type.size == facts.below
-            )
-
-        views = (matches(view, source) for buffer, view, source in self._views if buffer == name)
-        return not self._is_table(name) and all(views)
-
-    def _is_table(self, name: str) -> bool:
-        return any(step.get("table") == name for _, view, _ in self._views for step in view.get("chain", ()))
-
-    def _load(self, device: Device) -> Capsule:
-        first = next(iter(self._code))
-        if self._options.target is not None and device.runtime != first.runtime:
-            raise ValueError(f"the arrays are on {device}, but the kernel was compiled for {self.target}")
-        options = self._options._replace(target=device.runtime, device=device.number)
-        return self._code.setdefault(device, load(self._text, options).code)
+        integers = tuple([name for name in self._integers if name in given])
+        if len(given) != len(integers) + len(self._needed) or [n for n in self._needed if n not in given]:
+            _expect(given, self._needed, (*self._needed, *self._integers))
+        flat: list[Any] = []
+        parts, written = [], []
+        for name, _, _, is_written in self._buffers:
+            array, start = given[name], len(flat)
+            is_list = isinstance(array, (list, tuple))
+            flat += array if is_list else (array,)
+            parts.append(len(array) if is_list else None)
+            if is_written:
+                written += list(range(start, len(flat)))
+        spec, numbers = (self._identity, integers, tuple(parts)), tuple([given[name] for name in integers])
+        reals = tuple([float(constant(given[name])) for name in self._reals])
+        if (is_traced() and has_tensor(flat)) or (
+            launch(describe_kernel, spec, numbers, reals, flat, stream, allow_overlap) is None
+        ):
+            operators().write("launch", spec, numbers, reals, flat, tuple(written), stream, allow_overlap)
 
 
-def _expect(given: Any, names: set[str]) -> None:
-    if given != names:
-        faults = [f"{name} is missing" for name in sorted(names - given)]
-        faults += [f"{name} is unknown" for name in sorted(given - names)]
-        raise TypeError(f"{', '.join(faults)}; expected: {', '.join(sorted(names)) or 'nothing'}")
+def _expect(given: Mapping[str, Any], needed: Sequence[str], known: Sequence[str]) -> None:
+    faults = [f"{name} is missing" for name in sorted(needed) if name not in given]
+    faults += [f"{name} is unknown" for name in sorted(given) if name not in known]
+    if faults:
+        raise TypeError(f"{', '.join(faults)}; expected: {', '.join(sorted(known)) or 'nothing'}")
 
 
 def compile(
@@ -177,8 +263,13 @@ def compile(
     called with get their own code, compiled in the background.
     """
     milliseconds = 0 if timeout is None else max(1, round(min(timeout, 2e6) * 1000))
-    options = Options(target, -1 if device is None else device, plan, cache_only, milliseconds, tiers=tiers)
-    return Kernel(request_text(request), options)
+    identity = _text_of(request), target, plan, cache_only, milliseconds, tiers
+    return Kernel(identity, -1 if device is None else device)
+
+
+@constant_when_traced
+def _text_of(request: Request) -> str:
+    return request_text(request)
 
 
 def wait_for_tiers() -> None:

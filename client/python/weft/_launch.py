@@ -1,98 +1,193 @@
-"""The arrays of one launch: their checks, their common device and stream, and the launch itself."""
+"""Launches a call's plan. Every line counts: a call has about as long as PyTorch takes to start a copy."""
 
-from collections.abc import Collection, Hashable, Mapping
-from typing import Any, NamedTuple
+import collections
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from operator import index
+from typing import Any
 
 from . import _native
-from ._arrays import DLPACK, HOST, Device, Framework, Memory, framework_of, stream_handle
-from ._service import Capsule, remember
+from ._arrays import HOST
+from ._errors import RequestError
+from ._frameworks import DLPACK, UNKNOWN_ROOM, Exported, Look, by_type, device_of, framework_of, stream_handle
+from ._parts import tables_for
+from ._plans import Describe, Plan, make_plan
+from ._service import constant, remember
+from ._steps import Numbers
+
+Reals = tuple[float, ...]
+Key = tuple[Any, ...]  # the numbers, the description, the spec, and each array's signature
+
+plans: dict[Key, Plan] = {}
+_renumberings: dict[Hashable, Callable[[Numbers], Plan | None]] = {}
 
 
-class Facts(NamedTuple):
-    """What follows from an array's signature."""
+def launch(
+    describe: Describe,
+    spec: Hashable,
+    numbers: Numbers,
+    reals: Reals,
+    arrays: Sequence[Any],
+    stream: Any = None,
+    overlap: bool = False,
+    dispatched: bool = False,
+) -> list[Any] | None:
+    """Gives the new arrays; or None, with nothing done, if a tensor must go through PyTorch's dispatcher."""
+    looks: list[Look] = []
+    parts_of_key = [numbers, describe, spec]
+    for array in arrays:
+        framework = by_type.get(type(array)) or framework_of(array)
+        look = framework.look(array, dispatched)
+        if look is None:
+            if framework is not DLPACK:
+                return None
+            return launch(describe, spec, numbers, reals, *_exported(arrays, stream), overlap, dispatched)
+        looks.append(look)
+        parts_of_key.append(look[0])
+    key = tuple(parts_of_key)
+    try:
+        plan = plans[key]
+    except (KeyError, TypeError):  # the second for a number that cannot be hashed
+        plan = None
+    if plan is None:
+        key = (_integers(numbers), *key[1:])
+        plan = plans.get(key) or _renumbered(key) or _plan(key, arrays, fixed=False)
+    try:
+        if stream is None and plan.special is None:
+            return _run(
+                plan, arrays, looks, reals, plan.current_stream() if plan.current_stream else 0, overlap
+            )
+        return _run_with_care(plan, arrays, looks, reals, stream, overlap, dispatched)
+    except RequestError as error:
+        if "can be waived" in error.message:
+            error.message += " with allow_overlap=True"
+        if error.code != "invalid_request":
+            raise
+        refusal = error
+    # The rule against clashes that a launch checks is stricter than the proof for fixed numbers.
+    if _plan(key, arrays, fixed=True).code is plan.code:
+        raise refusal
+    return launch(describe, spec, numbers, reals, arrays, stream, overlap, dispatched)
 
-    memory: Memory
-    packed: bool
-    below: int  # bytes from the lowest element to the first
-    size: int
+
+def _run(
+    plan: Plan, arrays: Sequence[Any], looks: list[Look], reals: Reals, stream: int, overlap: bool
+) -> list[Any] | None:
+    code, values, device, framework, _, allocators, takes, written, _ = plan
+    results = []
+    for allocate in allocators:
+        result = allocate()
+        results.append(result)
+        looks.append((None, framework.pointer(result), UNKNOWN_ROOM))
+    if not _native.launch(code, device.number, stream, overlap, values, reals, takes, looks):
+        return None
+    for at in written:
+        framework_of(arrays[at]).was_written(arrays[at])
+    return results
 
 
-_facts: dict[Hashable, Facts] = {}
+def _integers(numbers: Numbers) -> Numbers:
+    """Keys hold only Python's own: a tensor would be known by its identity, whatever became of its value."""
+    try:
+        return tuple(map(index, numbers))
+    except TypeError:
+        wrong = constant(next(number for number in numbers if not isinstance(number, int)))
+        raise TypeError(f"lengths, positions and int variables are integers, not {wrong!r}") from None
 
 
-def facts_of(framework: Framework, array: Any) -> Facts:
-    signature = framework.signature(array)
-    facts = _facts.get(signature)
-    if facts is None:
-        memory = framework.memory(array)
-        facts = remember(_facts, signature, Facts(memory, memory.is_packed(), *memory.span()))
-    return facts
+def _plan(key: Key, arrays: Sequence[Any], fixed: bool) -> Plan:
+    numbers, describe, spec = key[:3]
+    memories = [framework_of(array).memory(array) for array in arrays]
+    job = describe(spec, numbers, memories)
+    plan = remember(plans, key, make_plan(job, arrays, memories, fixed))
+    if job.renumber and not fixed:
+        renumber: Callable[[Numbers], Plan | None] = functools.partial(job.renumber, plan)
+        remember(_renumberings, key[1:], renumber)
+    return plan
 
 
-def device_of(array: Any) -> Device:
-    framework = framework_of(array)
-    return DLPACK.device(array) if framework is DLPACK else facts_of(framework, array).memory.device
+def _renumbered(key: Key) -> Plan | None:
+    renumber = _renumberings.get(key[1:])
+    plan = renumber(key[0]) if renumber else None
+    return plan and remember(plans, key, plan)
 
 
-class Launch:
-    """Arrays by buffer name, checked against each other."""
+def _exported(arrays: Sequence[Any], stream: Any) -> tuple[list[Any], Any]:
+    """Producers are told the stream, so that it waits for their work."""
+    handle = 0 if stream is None else stream_handle(stream)
+    for array in arrays if stream is None else ():
+        if reader := framework_of(array).stream_reader(device_of(array)):
+            handle = reader()
+    foreign = [framework_of(array) is DLPACK and not isinstance(array, Exported) for array in arrays]
+    return [
+        DLPACK.export(x, handle) if export else x for x, export in zip(arrays, foreign, strict=True)
+    ], stream
 
-    __slots__ = ("arrays", "device", "stream")
 
-    def __init__(self, arrays: Mapping[str, Any], written: Collection[str], stream: Any) -> None:
-        self.arrays: dict[str, tuple[Framework, Any, Facts]] = {}
-        streams, foreign = set(), []
-        for name, array in arrays.items():
-            framework = framework_of(array)
-            if framework is DLPACK:
-                foreign.append(name)
-                continue
-            if framework.needs_gradient(array):
-                raise RuntimeError(
-                    f"{name} requires a gradient, which this call cannot record: "
-                    "pass it detached, or call under torch.no_grad()"
-                )
-            facts = facts_of(framework, array)
-            self.arrays[name] = framework, array, facts
-            streams.add(framework.current_stream(facts.memory.device))
-        streams.discard(None)
-        self.stream = stream_handle(stream) if stream is not None else next(iter(streams), 0) or 0
-        for name in foreign:
-            exported = DLPACK.export(arrays[name], self.stream)
-            self.arrays[name] = DLPACK, exported, facts_of(DLPACK, exported)
-        self._check(written)
-        if stream is None and len(streams) > 1:
-            raise ValueError("the arrays' frameworks have different current streams: choose with stream=")
-        if self.stream and self.device is HOST:
-            raise ValueError("stream= is for arrays on a GPU, and these are on the CPU")
+def _run_with_care(
+    plan: Plan,
+    arrays: Sequence[Any],
+    looks: list[Look],
+    reals: Reals,
+    stream: Any,
+    overlap: bool,
+    dispatched: bool,
+) -> list[Any] | None:
+    """For another stream than the current one, pinned host memory, and parts."""
+    framework, special = plan.framework, plan.special
+    if stream is None:
+        handle = plan.current_stream() if plan.current_stream else 0
+    elif (handle := stream_handle(stream)) and plan.device == HOST:
+        raise ValueError("stream= is for arrays on a GPU, and these are on the CPU")
+    if plan.device == HOST:
+        return _run_with_parts(plan, arrays, looks, reals, 0, overlap, keep_tables=False)
+    for at, mismatch in special.on_host if special else ():
+        if looks[at][1] and not framework.is_pinned(arrays[at], looks[at][1]):
+            raise ValueError(f"{mismatch}, which can reach host memory only if it is pinned")
+    with framework.using(stream, plan.device):
+        is_captured = framework.is_capturing()
+        # A graph would outlive a table that is kept here, and torch.compile may be preparing one.
+        results = _run_with_parts(
+            plan, arrays, looks, reals, handle, overlap, not (is_captured or dispatched)
+        )
+        if framework is not DLPACK and not is_captured:
+            lent = (
+                arrays if stream is not None else [arrays[at] for at, _ in special.on_host] if special else []
+            )
+            _keep_until_done(plan, lent)
+    return results
 
-    def _check(self, written: Collection[str]) -> None:
-        first = None
-        for name, (_, _, facts) in self.arrays.items():
-            if first is None:
-                first, self.device = name, facts.memory.device
-            elif facts.memory.device != self.device:
-                raise ValueError(f"{name} is on {facts.memory.device}, but {first} is on {self.device}")
-            if not facts.memory.writable and name in written:
-                raise ValueError(f"{name} is read-only")
 
-    def facts(self, name: str) -> Facts:
-        return self.arrays[name][2]
+def _run_with_parts(
+    plan: Plan,
+    arrays: Sequence[Any],
+    looks: list[Look],
+    reals: Reals,
+    stream: int,
+    overlap: bool,
+    keep_tables: bool,
+) -> list[Any] | None:
+    tables = tables_for(plan, looks, stream, overlap, keep_tables)
+    if tables is None:
+        return None
+    looks += [(None, plan.framework.pointer(table), UNKNOWN_ROOM) for table in tables]
+    return _run(plan, arrays, looks, reals, stream, overlap)
 
-    def run(
-        self,
-        code: Capsule,
-        buffers: Mapping[str, bool],
-        values: tuple[float, ...],
-        overlap: bool = False,
-    ) -> None:
-        """`buffers` is in the kernel's order, and says which are written."""
-        places: list[int] = []
-        for name in buffers:
-            framework, array, facts = self.arrays[name]
-            places += framework.pointer(array) - facts.below, facts.size
-        _native.launch(code, self.device.number, self.stream, overlap, values, *places)
-        for name, written in buffers.items():
-            if written:
-                framework, array, _ = self.arrays[name]
-                framework.was_written(array)
+
+_in_use: collections.deque[tuple[Callable[[], bool], list[Any]]] = collections.deque()
+
+
+def _keep_until_done(plan: Plan, arrays: Sequence[Any]) -> None:
+    """An allocator would hand a freed array out again while the kernel still waits for its turn."""
+    framework = plan.framework
+    for _ in range(len(_in_use)):
+        try:
+            is_done, kept = _in_use.popleft()
+        except IndexError:  # another thread took it
+            break
+        if not is_done():
+            _in_use.appendleft((is_done, kept))
+            break
+    kept = [x for x in arrays if not (type(framework_of(x)) is type(framework) and framework.lend(x))]
+    if kept:
+        _in_use.append((framework.mark(), kept))

@@ -1,171 +1,265 @@
-"""Copies between arrays, through chains of transforms, for callers who write no request.
-
-The first call with given shapes and strides writes the request and keeps a `_Plan`. Later ones look it up.
-"""
+"""Copies between arrays, through chains of transforms, for callers who write no request."""
 
 import functools
-import json
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from . import _native
-from ._arrays import Device, ElementType, Framework, Memory, element_type, packed_strides
-from ._errors import RequestError
-from ._kernel import buffers_of
-from ._launch import Launch, facts_of
-from ._service import Capsule, Json, remember
+from ._arrays import Memory, Shape, element_type, is_number, new_memory
+from ._frameworks import UNKNOWN_ROOM, by_type, framework_of
+from ._launch import Reals, launch, plans
+from ._plans import Job, Plan, allocators_for, implicit
+from ._service import Json, constant, plain
+from ._shapes import shape_after
+from ._steps import (
+    Numbers,
+    Step,
+    Steps,
+    checked_shape,
+    count_tables,
+    element_of,
+    spell,
+    table_fields,
+    view_of,
+)
+from ._tracing import has_tensor, is_tensor, is_traced, operators
 from ._variables import family_of, numbers_of
 
-# A transform is a key of the plans, so it is hashable: its JSON text, or else (verb, pattern, axis names,
-# their lengths), which is quicker to make.
-Step = str | tuple[str, str, tuple[str, ...], tuple[int, ...]]
-Chain = tuple[Step, ...]
+# A copy's spec: the source's steps, the move's other fields, the destination's type, and the destination's
+# steps, or None for a new array. Its arrays are the source, its tables, any scale, and then the destination
+# and its tables. Among the fields, a value of None is the next real number, and a scale of () is an array.
+Copy = tuple[Steps, Step, Any, Steps | None]
+
+_EXACT_IN_A_FLOAT = 1 << 53
 
 
-def transform_of(step: Step) -> Json:
-    if isinstance(step, str):
-        transform: Json = json.loads(step)
-        return transform
-    _, pattern, names, lengths = step
-    return {"op": "rearrange", "pattern": pattern, "lengths": dict(zip(names, lengths, strict=True))}
+def fields_of(
+    src: Any, pad_value: Any, scale: Any, scale_op: str | None, round: str | None
+) -> tuple[Step, Reals, tuple[Any, ...]]:
+    """A copy's options as fields, real numbers and arrays."""
+    fields: list[Any] = []
+    reals, arrays = [], []
+    if scale is not None and (is_number(scale) or _is_host_scalar(scale, src)):
+        fields += ["scale", None]
+        reals.append(float(constant(scale)))
+    elif scale is not None:
+        fields += ["scale", ()]
+        arrays.append(scale)
+    if pad_value is not None:
+        number = pad_value if isinstance(pad_value, (int, float, str)) else plain(pad_value)
+        if isinstance(number, int) and abs(number) > _EXACT_IN_A_FLOAT and float(number) != number:
+            fields += ["pad_value", plain(number)]
+        else:
+            fields += ["pad_value", None]
+            reals.append(float(number))
+    if scale_op is not None:
+        fields += ["scale_op", scale_op]
+    if round is not None:
+        fields += ["round", round]
+    return tuple(fields), tuple(reals), tuple(arrays)
 
 
-def view_of(memory: Memory, chain: Chain) -> Json:
-    """An array as a view from its lowest address.
-
-    Dimensions are listed in the order of memory and permuted into place, so that a transposed array needs no
-    strides, which would hide from the planner that its elements are adjacent once lengths are variables.
-    """
-    view: Json = {"dtype": memory.type.name, "shape": list(memory.shape)}
-    transforms: list[Json] = []
-    if not memory.is_packed():
-        dims = range(len(memory.shape))
-        order = sorted(dims, key=lambda dim: -abs(memory.strides[dim]))
-        shape, strides = (tuple(abs(each[dim]) for dim in order) for each in (memory.shape, memory.strides))
-        view["shape"] = list(shape)
-        if not memory._replace(shape=shape, strides=strides).has_strides(packed_strides(shape)):
-            view["strides"] = list(strides)
-        if order != list(dims):
-            transforms.append({"op": "permute", "order": [order.index(dim) for dim in dims]})
-        transforms += [{"op": "flip", "dim": dim} for dim in dims if memory.strides[dim] < 0]
-    return {**view, "chain": transforms + [transform_of(step) for step in chain]}
+def _is_host_scalar(scale: Any, src: Any) -> bool:
+    """As in PyTorch, an array of no dimensions on the CPU goes with arrays anywhere."""
+    if scale.shape != ():
+        return False
+    if is_tensor(scale):
+        return bool(scale.is_cpu and not (is_tensor(src) and src.is_cpu))
+    return hasattr(scale, "__array_interface__")
 
 
-def _parsed_shape(shape: tuple[int, ...], chain: Chain) -> tuple[int, ...]:
-    view = {"dtype": "u8", "shape": shape, "chain": [transform_of(step) for step in chain]}
-    return _native.shape(_native.parse(json.dumps({"src": view})), "src", ()) if chain else shape
+def _tables(memories: Sequence[Memory], first: int, buffers: dict[str, Any]) -> Iterator[Json]:
+    for at in range(first, len(memories)):
+        name = f"table{len([name for name in buffers if name.startswith('table')])}"
+        buffers[name] = at
+        yield table_fields(name, memories[at])
 
 
-@functools.lru_cache(maxsize=256)
-def shape_after(shape: tuple[int, ...], chain: Chain) -> tuple[int, ...]:
-    """Also where a faulty chain is refused, with the transforms numbered as the caller made them."""
-    for at, step in enumerate(chain):
-        if not isinstance(step, str) and step[0] == "rearrange":
-            before, after = (math.prod(_parsed_shape(shape, chain[:end])) for end in (at, at + 1))
-            if before != after:
-                message = f"{step[1]!r} changes the number of elements, which only repeat may do"
-                raise RequestError("invalid_request", f"src.chain[{at}].pattern", message)
-    return _parsed_shape(shape, chain)
-
-
-class Move(NamedTuple):
-    """All of a copy but its arrays."""
-
-    src_chain: Chain
-    dst_chain: Chain = ()
-    fields: str = "{}"  # the move's other fields, as JSON
-
-
-class _Plan(NamedTuple):
-    code: Capsule
-    values: tuple[float, ...]
-    buffers: dict[str, bool]
-
-
-def _request(move: Move, src: Memory, dst: Memory) -> Json:
-    src_shape, dst_shape = shape_after(src.shape, move.src_chain), shape_after(dst.shape, move.dst_chain)
-    if src_shape != dst_shape:
-        raise ValueError(f"the source has shape {list(src_shape)}, but the destination {list(dst_shape)}")
-    plain = dst.is_packed() and not move.dst_chain  # then its shape follows the source's, variables and all
-    return {
-        "src": view_of(src, move.src_chain),
-        "dst": {"dtype": dst.type.name} if plain else view_of(dst, move.dst_chain),
-        **json.loads(move.fields),
-    }
-
-
-def _plan(move: Move, src: Memory, dst: Memory, fixed: bool = False) -> _Plan:
-    request = _request(move, src, dst)
-    family = family_of(request, src.device)
-    code, values = (family.fixed if fixed else family.kernel_for)(numbers_of(request))
-    return _Plan(code, values, {buffer.name: buffer.written for buffer in buffers_of(code)})
-
-
-_plans: dict[Hashable, _Plan] = {}
-
-
-def copy_into(move: Move, src: Any, dst: Any, tables: Mapping[str, Any], stream: Any) -> None:
-    launch = Launch({"src": src, "dst": dst, **tables}, ("dst",), stream)
-    for name in tables:
-        if not launch.facts(name).packed:
-            raise ValueError("a gather table must be contiguous")
-    key = move, launch.facts("src").memory, launch.facts("dst").memory
-    plan = _plans.get(key)
-    if plan is None:
-        plan = remember(_plans, key, _plan(*key))
-    try:
-        launch.run(plan.code, plan.buffers, plan.values)
-    except RequestError as error:
-        if error.code != "invalid_request" or not plan.values:
-            raise
-        # The rule against clashes that a launch checks is stricter than the proof for fixed numbers.
-        plan = remember(_plans, key, _plan(*key, fixed=True))
-        launch.run(plan.code, plan.buffers, plan.values)
-
-
-def allocate(framework: Framework, src: Any, chain: Chain, dtype: Any) -> Any:
-    """An array for the result of a chain."""
-    memory = facts_of(framework, src).memory
-    element = memory.type if dtype is None else element_type(dtype)
-    return framework.empty(src, shape_after(memory.shape, chain), framework.own_type(element.name))
-
-
-class _Shortcut(NamedTuple):
-    """A plan for the commonest call: one array in, a new one out, on the current stream."""
-
-    code: Capsule
-    values: tuple[float, ...]
-    device: Device
-    shape: tuple[int, ...]
-    own_type: Any
-    src_below: int
-    src_size: int
-    dst_size: int
-
-
-_shortcuts: dict[Hashable, _Shortcut] = {}
-
-
-def _shortcut(framework: Framework, src: Any, chain: Chain, fields: str, dtype: Any) -> _Shortcut:
-    memory, _, below, size = facts_of(framework, src)
-    element: ElementType = memory.type if dtype is None else element_type(dtype)
-    own_type, shape = framework.own_type(element.name), shape_after(memory.shape, chain)
-    dst = Memory(shape, packed_strides(shape), element, memory.device, True)
-    code, values, _ = _plan(Move(chain, (), fields), memory, dst)
-    return _Shortcut(code, values, memory.device, shape, own_type, below, size, dst.span()[1])
-
-
-def copy_to_new(framework: Framework, src: Any, chain: Chain, fields: str, dtype: Any) -> Any:
-    """Every call on this path counts: it has about as long as PyTorch takes to start a copy."""
-    key = chain, fields, dtype, framework.signature(src)
-    shortcut = _shortcuts.get(key)
-    if shortcut is None:
-        shortcut = remember(_shortcuts, key, _shortcut(framework, src, chain, fields, dtype))
-    code, values, device, shape, own_type, src_below, src_size, dst_size = shortcut
-    dst, pointer = framework.empty(src, shape, own_type), framework.pointer
-    stream = framework.current_stream(device) or 0
-    _native.launch(
-        code, device.number, stream, False, values, pointer(src) - src_below, src_size, pointer(dst), dst_size
+def _broadcast(scale: Memory, shape: Shape) -> Json:
+    own = scale.elements(scale.type)
+    added = len(shape) - len(own.shape)
+    if added < 0 or any(
+        length not in (1, wanted) for length, wanted in zip(own.shape, shape[added:], strict=True)
+    ):
+        raise ValueError(f"the scale has shape {list(own.shape)}, which does not broadcast to {list(shape)}")
+    kept = [dim for dim, length in enumerate(own.shape) if length != 1]
+    squeezed = own._replace(
+        shape=tuple(own.shape[d] for d in kept), strides=tuple(own.strides[d] for d in kept)
     )
-    return dst
+    inserts = [{"op": "insert", "dim": d, "length": n} for d, n in enumerate(shape) if d - added not in kept]
+    return view_of(squeezed, inserts)
+
+
+class _Written(NamedTuple):
+    """A copy as a request, with what the plan needs besides."""
+
+    request: Json
+    buffers: dict[str, int]
+    results: tuple[Memory, ...]
+    src: Memory
+    shape: Shape
+
+
+def _write(spec: Copy, numbers: Numbers, memories: Sequence[Memory], shape: Shape | None = None) -> _Written:
+    """With a `shape`, the chains are taken on trust."""
+    src_steps, fields, dtype, dst_steps = spec
+    remaining, buffers = iter(numbers), {"src": 0}
+    src = memories[0].elements(element_of(src_steps, memories[0].type))
+    chain = spell(src_steps, remaining, _tables(memories, 1, buffers))
+    is_trusted, shape = (
+        shape is not None,
+        checked_shape(src.shape, src_steps, chain) if shape is None else shape,
+    )
+    request: Json = {"src": view_of(src, chain)}
+    for key, value in zip(fields[::2], fields[1::2], strict=True):
+        if value == ():
+            request[key], buffers[key] = _broadcast(memories[len(buffers)], shape), len(buffers)
+        else:
+            request[key] = key if value is None else value
+        if value is None:
+            request.setdefault("vars", {})[key] = {"type": "float"}
+    at = buffers["dst"] = len(buffers)
+    if dst_steps is None:
+        element = src.type if dtype is None else element_type(dtype)
+        request["dst"] = {"dtype": element.name}
+        return _Written(request, buffers, (new_memory(shape, element, src.device),), src, shape)
+
+    element = element_of(dst_steps, memories[at].type)
+    if dtype is not None and (wanted := element_type(dtype)) != element:
+        if element.name != "u8" or (wanted.bits >= 8 and wanted.name != "f8e8m0"):
+            raise TypeError(f"out holds {element.name}, but dtype is {wanted.name}")
+        element = wanted  # bytes stand in for types that a framework lacks
+    dst = memories[at].elements(element)
+    chain = spell(dst_steps, remaining, _tables(memories, at + 1, buffers))
+    if not is_trusted and (other := checked_shape(dst.shape, dst_steps, chain)) != shape:
+        raise ValueError(f"the source has shape {list(shape)}, but the destination {list(other)}")
+    # A plain destination's shape follows the source's, variables and all.
+    request["dst"] = {"dtype": element.name} if dst.is_packed() and not chain else view_of(dst, chain)
+    return _Written(request, buffers, (), src, shape)
+
+
+def describe_copy(spec: Copy, numbers: Numbers, memories: Sequence[Memory]) -> Job:
+    written = _write(spec, numbers, memories)
+    code_for = implicit(written.request, (None,) * len(written.request.get("vars", ())))
+    can_renumber = numbers and "scale" not in written.buffers
+    renumber = _Renumbering(spec, numbers, memories, written) if can_renumber else None
+    return Job(code_for, written.buffers, written.results, renumber)
+
+
+class _Renumbering:
+    """Plans for the same arrays at other positions, as when a slice moves on with each call, without JSON."""
+
+    _MARK = (1 << 39) + 12345
+
+    def __init__(self, spec: Copy, numbers: Numbers, memories: Sequence[Memory], written: _Written) -> None:
+        self._spec, self._numbers, self._memories, self._written = spec, numbers, memories, written
+        self._tables = [table_fields("", table) for table in memories[1 : 1 + count_tables(spec[0])]]
+        self._reals = (None,) * len(written.request.get("vars", ()))
+        self._shape_follows = "shape" not in written.request["dst"]
+        self._family: Any = None
+
+    def _learn(self, plan: Plan) -> None:
+        """Which of the family's places each number fills, by seeing where a mark turns up."""
+        self._places = list(numbers_of(self._written.request))
+        self._moving, self._fixed = [], []
+        for at in range(len(self._numbers)):
+            marked = (*self._numbers[:at], self._MARK, *self._numbers[at + 1 :])
+            places = numbers_of(_write(self._spec, marked, self._memories, self._written.shape).request)
+            if len(places) == len(self._places) and places.count(self._MARK) == 1:
+                self._moving.append((places.index(self._MARK), at))
+            else:
+                self._fixed.append(at)
+        self._family = family_of(self._written.request, plan.device)
+
+    def __call__(self, plan: Plan, numbers: Numbers) -> Plan | None:
+        if self._family is None:
+            self._learn(plan)
+        for at in self._fixed:
+            if numbers[at] != self._numbers[at]:
+                return None
+        resized = self._resized(plan, numbers) if self._shape_follows else plan
+        if resized is None:
+            return None
+        places = self._places.copy()
+        for place, at in self._moving:
+            places[place] = numbers[at]
+        try:
+            code, values = self._family.kernel_for(tuple(places))
+        except ValueError:  # the long way has the better message
+            return None
+        return Plan(code, self._reals + values, *resized[2:])
+
+    def _resized(self, plan: Plan, numbers: Numbers) -> Plan | None:
+        """The launch checks the chain. Until then a faulty one must not make a huge or impossible array."""
+        _, _, results, src, known = self._written
+        try:
+            shape = shape_after(src.shape, spell(self._spec[0], iter(numbers), iter(self._tables)))
+            if shape == known:
+                return plan
+            if (
+                not results
+                or min(shape) < 0
+                or math.prod(shape) > max(math.prod(src.shape), math.prod(known))
+            ):
+                return None
+            result = new_memory(shape, results[0].type, plan.device)
+        except (ArithmeticError, ValueError):
+            return None
+        takes = (*plan.takes[:-1], (plan.takes[-1][0], 0, math.prod(result.shape) * result.type.size))
+        return plan._replace(allocators=allocators_for(plan.framework, (result,), plan.device), takes=takes)
+
+
+def copy(spec: Copy, numbers: Numbers, reals: Reals, arrays: tuple[Any, ...], stream: Any = None) -> Any:
+    """Into a new array."""
+    if is_traced() and has_tensor(arrays):
+        return operators().copy(spec, numbers, reals, arrays, stream)
+    return copy_now(spec, numbers, reals, arrays, stream)
+
+
+def copy_now(spec: Copy, numbers: Numbers, reals: Reals, arrays: tuple[Any, ...], stream: Any = None) -> Any:
+    src = arrays[0]
+    framework = by_type.get(type(src)) or framework_of(src)
+    if len(arrays) == 1 and stream is None and (look := framework.look(src, False)):
+        # The commonest call, which is `launch` with all that it does not need left out.
+        try:
+            plan = plans.get((numbers, describe_copy, spec, look[0]))
+        except TypeError:
+            plan = None
+        if plan is not None and not reals:
+            code, values, device, _, current_stream, (allocate,), takes, _, _ = plan
+            result = allocate()
+            looks = [look, (None, framework.pointer(result), UNKNOWN_ROOM)]
+            handle = current_stream() if current_stream else 0
+            try:
+                if _native.launch(code, device.number, handle, False, values, (), takes, looks):
+                    return result
+            except ValueError:  # `launch` knows what to do about it
+                pass
+    if stream is None and framework.needs_gradient(src):
+        return _autograd().copy(spec, numbers, reals, arrays)
+    results = launch(describe_copy, spec, numbers, reals, arrays, stream)
+    return results[0] if results else operators().copy(spec, numbers, reals, arrays, stream)
+
+
+@functools.cache
+def _autograd() -> Any:
+    from . import _autograd  # which imports PyTorch
+
+    return _autograd
+
+
+def assign(
+    spec: Copy,
+    numbers: Numbers,
+    reals: Reals,
+    arrays: tuple[Any, ...],
+    stream: Any = None,
+    overlap: bool = False,
+) -> None:
+    """Into an array that is given."""
+    if (is_traced() and has_tensor(arrays)) or (
+        launch(describe_copy, spec, numbers, reals, arrays, stream, overlap) is None
+    ):
+        written = len(arrays) - 1 - count_tables(spec[3] or ())
+        operators().write("assign", spec, numbers, reals, arrays, (written,), stream, overlap)

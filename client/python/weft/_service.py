@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -37,7 +38,7 @@ class Loaded(NamedTuple):
 
 
 def constant(number: Any) -> Any:
-    if getattr(number, "requires_grad", False):
+    if not isinstance(number, (int, float)) and getattr(number, "requires_grad", False):
         raise RuntimeError("a number that requires a gradient cannot get one here: pass it detached")
     return number
 
@@ -46,6 +47,8 @@ def plain(value: Any) -> Any:
     """`value` in the types that JSON has, from tuples, NumPy's numbers, element types and infinities."""
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)
+    if isinstance(value, int) and not -(1 << 63) <= value < 1 << 63:  # JSON's integers end with i64
+        return str(value) if 0 < value < 1 << 64 else float(value)
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, Mapping):
@@ -62,7 +65,11 @@ _TYPE_FIELDS = ("dtype", "table_dtype")
 
 def type_name(dtype: Any) -> str:
     """A name that the parser knows, for "f16", torch.float16, numpy.float16 or numpy.dtype("f2")."""
-    return _BUILT_IN.get(dtype) or str(getattr(dtype, "__name__", dtype))
+    numpy = sys.modules.get("numpy")
+    if numpy and isinstance(dtype, type) and issubclass(dtype, numpy.generic):
+        dtype = numpy.dtype(dtype)  # numpy.longlong is int64 or not, by the platform
+    name = _BUILT_IN.get(dtype) or str(getattr(dtype, "__name__", dtype))
+    return name.removesuffix("_x2")  # PyTorch's name for a byte of two f4e2m1
 
 
 _BUILT_IN = {float: "f64", int: "i64", complex: "c128"}

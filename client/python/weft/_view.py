@@ -1,92 +1,31 @@
-"""Layouts for people who write no request: einops patterns, and chains built method by method."""
+"""Layouts for people who write no request: chains of transforms, built method by method."""
 
+import builtins
 import json
-from collections.abc import Mapping, Sequence
-from operator import index
+from collections.abc import Sequence
+from operator import index as _index
 from typing import Any, Generic, Literal, TypeVar
 
-from ._arrays import DLPACK, HOST, Memory, element_type, framework_of
-from ._launch import device_of, facts_of
-from ._moves import Chain, Move, Step, allocate, copy_into, copy_to_new, shape_after, view_of
+from ._arrays import Memory
+from ._frameworks import framework_of, memory_of
+from ._moves import assign, copy, fields_of
 from ._service import Json, plain
+from ._steps import Numbers, Step, Steps, checked_shape, element_of, spell, step_of, table_fields, view_of
+from ._tracing import is_tensor, is_traced, operators
 
 Array = TypeVar("Array")
 
-_NO_FIELDS = "{}"
-_NO_TABLES: Mapping[str, Any] = {}
+_PAD_MODES = {"replicate": "edge", "circular": "wrap"}  # PyTorch's names
 
 
-def _memory_of(array: Any) -> Memory:
-    framework = framework_of(array)
-    return DLPACK.export(array, 0).memory if framework is DLPACK else facts_of(framework, array).memory
+def view(x: Array, /, dtype: Any = None) -> "View[Array]":
+    """The start of a chain of transforms over `x`. For a formula, `x` may be a list of arrays: its parts.
 
-
-def _copy(
-    src: Any, chain: Chain, fields: str, tables: Mapping[str, Any], out: Any, dtype: Any, stream: Any
-) -> Any:
-    if out is not None:
-        if dtype is not None and element_type(dtype) != (held := _memory_of(out).type):
-            raise TypeError(f"out holds {held.name}, but dtype is {element_type(dtype).name}")
-        copy_into(Move(chain, (), fields), src, out, tables, stream)
-        return out
-    framework = framework_of(src)
-    if framework is DLPACK:
-        raise TypeError("weft can allocate only PyTorch, CuPy and NumPy arrays: pass out=")
-    if stream is not None:
-        if device_of(src) is HOST:
-            raise ValueError("stream= is for arrays on a GPU, and this one is on the CPU")
-        with framework.using(stream, device_of(src)):
-            return _copy(src, chain, fields, tables, None, dtype, None)
-    if framework.needs_gradient(src):
-        return _copy_with_gradient(src, chain, fields, tables, dtype)
-    if tables:
-        return _copy(src, chain, fields, tables, allocate(framework, src, chain, dtype), None, None)
-    return copy_to_new(framework, src, chain, fields, dtype)
-
-
-def _copy_with_gradient(src: Any, chain: Chain, fields: str, tables: Mapping[str, Any], dtype: Any) -> Any:
-    from ._autograd import record  # which imports PyTorch
-
-    return record(
-        src, lambda: _copy(src.detach(), chain, fields, tables, None, dtype, None), chain, fields, tables
-    )
-
-
-def rearrange(
-    x: Array, pattern: str, /, *, out: Any = None, dtype: Any = None, stream: Any = None, **lengths: int
-) -> Array:
-    """As `einops.rearrange`, but always a contiguous copy, made by one kernel.
-
-    The result goes into `out`, which may be strided, or into a new array of `dtype`.
+    With a `dtype`, the array's bytes are read as that type, and its last dimension grows or shrinks to match.
     """
-    step = "rearrange", pattern, tuple(lengths), tuple(map(index, lengths.values()))
-    result: Array = _copy(x, (step,), _NO_FIELDS, _NO_TABLES, out, dtype, stream)
-    return result
-
-
-def repeat(
-    x: Array, pattern: str, /, *, out: Any = None, dtype: Any = None, stream: Any = None, **lengths: int
-) -> Array:
-    """As `rearrange`, and the pattern's right side may have new axes, as in `einops.repeat`."""
-    step = "repeat", pattern, tuple(lengths), tuple(map(index, lengths.values()))
-    result: Array = _copy(x, (step,), _NO_FIELDS, _NO_TABLES, out, dtype, stream)
-    return result
-
-
-def contiguous(x: Array, /, *, out: Any = None, dtype: Any = None, stream: Any = None) -> Array:
-    """A contiguous copy of an array with any strides, also of one that is contiguous already."""
-    result: Array = _copy(x, (), _NO_FIELDS, _NO_TABLES, out, dtype, stream)
-    return result
-
-
-def view(x: Array, /) -> "View[Array]":
-    """The start of a chain of transforms over `x`."""
-    framework_of(x)
-    return View(x, (), _NO_TABLES)
-
-
-def _json_of(fields: Mapping[str, Any]) -> str:
-    return json.dumps(plain({key: value for key, value in fields.items() if value is not None}))
+    if not is_tensor(x) and not isinstance(x, (list, tuple)):
+        framework_of(x)
+    return View(x, () if dtype is None else (("bits", dtype),), (), ())
 
 
 def _numbers(arguments: tuple[Any, ...]) -> Any:
@@ -100,21 +39,46 @@ class View(Generic[Array]):
     Each method returns a new view. Nothing is checked or moved until `shape`, `copy` or `assign`.
     """
 
-    __slots__ = ("_array", "_chain", "_tables")
+    __slots__ = ("_array", "_numbers", "_steps", "_tables")
 
-    def __init__(self, array: Array, chain: Chain, tables: Mapping[str, Any]) -> None:
-        self._array, self._chain, self._tables = array, chain, tables
+    def __init__(self, array: Array, steps: Steps, numbers: Numbers, tables: tuple[Any, ...]) -> None:
+        self._array: Any = array
+        self._steps, self._numbers, self._tables = steps, numbers, tables
 
     def __repr__(self) -> str:
         return f"<weft.View {json.dumps(self.describe())}>"
 
+    def _spelled(self) -> tuple[Memory, list[Json]]:
+        tables = (table_fields(f"table{n}", memory_of(table)) for n, table in enumerate(self._tables))
+        memory = memory_of(self._array[0] if isinstance(self._array, (list, tuple)) else self._array)
+        chain: list[Json] = plain(spell(self._steps, iter(self._numbers), tables))
+        return memory.elements(element_of(self._steps, memory.type)), chain
+
     @property
     def shape(self) -> tuple[int, ...]:
-        return shape_after(_memory_of(self._array).shape, self._chain)
+        is_list = isinstance(self._array, (list, tuple))
+        array, parts = (self._array[0], (len(self._array),)) if is_list else (self._array, ())
+        if is_tensor(array) and not self._steps and not is_list and array.element_size() > 1:
+            return tuple(array.shape)
+        if is_traced() and is_tensor(array):
+            shape: tuple[int, ...] = operators().shape(array, parts, self._steps, self._numbers, self._tables)
+            return shape
+        memory, chain = self._spelled()
+        return checked_shape((*parts, *memory.shape), self._steps, chain)
 
     def describe(self) -> Json:
         """The view as it stands in a request, for `weft.explain({"src": view.describe()})`."""
-        return view_of(_memory_of(self._array), self._chain)
+        if isinstance(self._array, (list, tuple)):
+            return {**view_of(*self._spelled(), leading=1), "parts": len(self._array)}
+        return view_of(*self._spelled())
+
+    def _source(self, stream: Any) -> Any:
+        """Only a formula reads parts where they lie."""
+        if not isinstance(self._array, (list, tuple)):
+            return self._array
+        from ._join import stack
+
+        return stack(self._array, stream=stream)
 
     def copy(
         self,
@@ -122,14 +86,26 @@ class View(Generic[Array]):
         out: Any = None,
         dtype: Any = None,
         pad_value: float | None = None,
-        scale: float | None = None,
+        scale: Any = None,
         scale_op: Literal["multiply", "divide"] | None = None,
         round: Literal["trunc", "nearest"] | None = None,
         stream: Any = None,
+        allow_overlap: bool = False,
     ) -> Array:
-        """The view's elements, in `out` or a new contiguous array, with `pad_value` where it is invalid."""
-        fields = _json_of({"pad_value": pad_value, "scale": scale, "scale_op": scale_op, "round": round})
-        result: Array = _copy(self._array, self._chain, fields, self._tables, out, dtype, stream)
+        """The view's elements, in `out` or a new contiguous array, with `pad_value` where it is invalid.
+
+        `scale` is a number, or an array that broadcasts to the view's shape and is read on the device.
+        """
+        src = self._source(stream)
+        fields, reals, scales = fields_of(src, pad_value, scale, scale_op, round)
+        arrays = (src, *self._tables, *scales)
+        if out is None:
+            out = copy((self._steps, fields, dtype, None), self._numbers, reals, arrays, stream)
+        else:
+            assign(
+                (self._steps, fields, dtype, ()), self._numbers, reals, (*arrays, out), stream, allow_overlap
+            )
+        result: Array = out
         return result
 
     def assign(
@@ -138,32 +114,81 @@ class View(Generic[Array]):
         /,
         *,
         add: bool = False,
-        scale: float | None = None,
+        scale: Any = None,
         scale_op: Literal["multiply", "divide"] | None = None,
         round: Literal["trunc", "nearest"] | None = None,
         stream: Any = None,
+        allow_overlap: bool = False,
     ) -> None:
-        """Writes or adds an array of the view's shape to the viewed array, skipping invalid places."""
-        fields = {"mode": "add" if add else None, "scale": scale, "scale_op": scale_op, "round": round}
-        copy_into(Move((), self._chain, _json_of(fields)), src, self._array, self._tables, stream)
+        """Writes or adds an array or view of this shape to the viewed array, skipping invalid places."""
+        steps: Steps = ()
+        numbers, arrays = self._numbers, (src,)
+        if type(src) is View:
+            steps, numbers, arrays = src._steps, src._numbers + numbers, (src._source(stream), *src._tables)
+        fields: Step = ()
+        reals: tuple[float, ...] = ()
+        if scale is not None or scale_op is not None or round is not None:
+            fields, reals, scales = fields_of(arrays[0], None, scale, scale_op, round)
+            arrays += scales
+        spec = steps, (*fields, "mode", "add") if add else fields, None, self._steps
+        assign(spec, numbers, reals, (*arrays, self._array, *self._tables), stream, allow_overlap)
 
-    def _then(self, step: Step) -> "View[Array]":
-        return View(self._array, (*self._chain, step), self._tables)
+    def __getitem__(self, key: Any) -> "View[Array]":
+        """As NumPy's basic indexing: integers, slices, `None` and `...`."""
+        items, shape = key if isinstance(key, tuple) else (key,), self.shape
+        spare = len(shape) - len([item for item in items if item is not None and item is not Ellipsis])
+        if spare < 0 or len([item for item in items if item is Ellipsis]) > 1:
+            raise IndexError(f"too many indices for a view of shape {list(shape)}")
+        result, dim, at = self, 0, 0  # `dim` counts the result's dimensions, and `at` this view's
+        for item in items:
+            if item is Ellipsis:
+                dim, at = dim + spare, at + spare
+            elif item is None:
+                result, dim = result.insert(dim, 1), dim + 1
+            elif isinstance(item, builtins.slice):
+                result, dim, at = result._sliced(dim, item, shape[at]), dim + 1, at + 1
+            elif isinstance(item, (bool, list)) or getattr(item, "ndim", 0) > 0:
+                raise TypeError(
+                    "a view is indexed by integers, slices, None and ...; for a table, use gather()"
+                )
+            elif -shape[at] <= item < shape[at]:
+                result, at = result.freeze(dim, item + shape[at] if item < 0 else item), at + 1
+            else:
+                raise IndexError(f"index {item} is outside dimension {at}, of length {shape[at]}")
+        return result
+
+    def _sliced(self, dim: int, item: builtins.slice, length: int) -> "View[Array]":
+        begin, end, step = item.start, item.stop, 1 if item.step is None else item.step
+        if step < 0:  # position p of the flipped dimension is -1 - p
+            begin, end = None if begin is None else -1 - begin, None if end is None else -1 - end
+            return self.flip(dim)._sliced(dim, builtins.slice(begin, end, -step), length)
+        if begin is None and end is None and step == 1:
+            return self
+        begin = 0 if begin is None else max(begin + length, 0) if begin < 0 else min(begin, length)
+        if end is not None:
+            end = max(begin, end + length) if end < 0 else max(begin, min(end, length))
+        return self.slice(dim, begin, end, step)
+
+    def __setitem__(self, key: Any, src: Any) -> None:
+        self[key].assign(src)
+
+    def _then(self, step: Step, numbers: Numbers = ()) -> "View[Array]":
+        return View(self._array, (*self._steps, step), self._numbers + numbers, self._tables)
 
     def transform(self, op: str, /, **fields: Any) -> "View[Array]":
         """Any transform but `gather`, by its fields in a request."""
-        if "table" in fields:
+        if "table" in fields or op == "gather":
             raise TypeError("a table is an array: use gather()")
-        return self._then(_json_of({"op": op, **fields}))
+        return self._then(*step_of(op, fields))
 
     def rearrange(self, pattern: str, /, **lengths: int) -> "View[Array]":
-        return self._then(("rearrange", pattern, tuple(lengths), tuple(map(index, lengths.values()))))
+        return self._then(("rearrange", pattern, *lengths), tuple(lengths.values()))
 
     def repeat(self, pattern: str, /, **lengths: int) -> "View[Array]":
-        return self._then(("repeat", pattern, tuple(lengths), tuple(map(index, lengths.values()))))
+        return self._then(("repeat", pattern, *lengths), tuple(lengths.values()))
 
     def permute(self, *order: int | Sequence[int]) -> "View[Array]":
-        return self.transform("permute", order=_numbers(order))
+        return self._then(("permute", "order", tuple([_index(dim) for dim in _numbers(order)])))
 
     def pad(
         self,
@@ -172,18 +197,25 @@ class View(Generic[Array]):
         right: int = 0,
         *,
         multiple: int = 1,
-        mode: Literal["constant", "edge", "wrap", "reflect", "symmetric"] = "constant",
+        mode: Literal[
+            "constant", "edge", "replicate", "wrap", "circular", "reflect", "symmetric"
+        ] = "constant",
     ) -> "View[Array]":
-        return self.transform("pad", dim=dim, left=left, right=right, multiple=multiple, mode=mode)
+        fixed = "multiple", _index(multiple), "mode", _PAD_MODES.get(mode, mode)
+        return self._then(("pad", "dim", _index(dim), "left", None, "right", None, *fixed), (left, right))
 
     def slice(self, dim: int, begin: int = 0, end: int | None = None, step: int = 1) -> "View[Array]":
-        return self.transform("slice", dim=dim, begin=begin, end=end, step=step)
+        if end is None:
+            return self._then(("slice", "dim", _index(dim), "begin", None, "step", None), (begin, step))
+        return self._then(
+            ("slice", "dim", _index(dim), "begin", None, "end", None, "step", None), (begin, end, step)
+        )
 
     def merge(self, *dims: int | Sequence[int]) -> "View[Array]":
-        return self.transform("merge", dims=_numbers(dims))
+        return self._then(("merge", "dims", tuple([_index(dim) for dim in _numbers(dims)])))
 
     def unmerge(self, dim: int, lengths: Sequence[int]) -> "View[Array]":
-        return self.transform("unmerge", dim=dim, lengths=lengths)
+        return self._then(("unmerge", "dim", _index(dim), "lengths", (None,) * len(lengths)), tuple(lengths))
 
     def embed(
         self,
@@ -199,10 +231,10 @@ class View(Generic[Array]):
         )
 
     def freeze(self, dim: int, index: int) -> "View[Array]":
-        return self.transform("freeze", dim=dim, index=index)
+        return self._then(("freeze", "dim", _index(dim), "index", None), (index,))
 
     def insert(self, dim: int, length: int) -> "View[Array]":
-        return self.transform("insert", dim=dim, length=length)
+        return self._then(("insert", "dim", _index(dim), "length", None), (length,))
 
     def vectorize(self, dim: int, size: int) -> "View[Array]":
         return self.transform("vectorize", dim=dim, size=size)
@@ -214,10 +246,10 @@ class View(Generic[Array]):
         return self.transform("xor", dims=_numbers(dims), modulo=modulo, mask=mask)
 
     def flip(self, dim: int) -> "View[Array]":
-        return self.transform("flip", dim=dim)
+        return self._then(("flip", "dim", _index(dim)))
 
     def roll(self, dim: int, shift: int) -> "View[Array]":
-        return self.transform("roll", dim=dim, shift=shift)
+        return self._then(("roll", "dim", _index(dim), "shift", None), (shift,))
 
     def fragment(
         self,
@@ -235,9 +267,5 @@ class View(Generic[Array]):
 
     def gather(self, dim: int, table: Any) -> "View[Array]":
         """Picks along `dim` by a one-dimensional array of i32 or i64. An entry out of range is invalid."""
-        memory, name = _memory_of(table), f"table{len(self._tables)}"
-        if len(memory.shape) != 1:
-            raise ValueError(f"a gather table has one dimension, not shape {list(memory.shape)}")
-        fields = {"dim": dim, "table": name, "table_dtype": memory.type.name, "length": memory.shape[0]}
-        step = _json_of({"op": "gather", **fields})
-        return View(self._array, (*self._chain, step), {**self._tables, name: table})
+        steps = (*self._steps, ("gather", "dim", _index(dim)))
+        return View(self._array, steps, self._numbers, (*self._tables, table))

@@ -1,0 +1,56 @@
+"""Tells whether PyTorch has to see a call, without importing it.
+
+A plain eager call launches at once. Whatever traces, transforms or intercepts tensors gets the operators of
+`weft.operators` instead. torch.compile reads the public functions as far as that choice, so on the way there
+they only rearrange tuples.
+"""
+
+from collections.abc import Callable, Sequence
+from sys import modules
+from typing import Any, TypeVar
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def is_traced() -> bool:
+    torch = modules.get("torch")
+    if torch is None:
+        return False
+    try:
+        if torch.compiler.is_dynamo_compiling():
+            return True
+        state = torch._C
+        return bool(
+            state._len_torch_dispatch_stack()  # make_fx, fake tensors, FLOP counters
+            or state._are_functorch_transforms_active()
+            or state._is_tracing()  # torch.jit.trace
+            or torch.autograd.forward_ad._current_level >= 0
+            or (
+                state._is_torch_function_mode_enabled()
+                and torch._ops._len_torch_dispatch_stack_pre_dispatch()
+            )
+        )
+    except AttributeError:  # a PyTorch too old for the operators still has eager calls
+        return False
+
+
+def is_tensor(array: Any) -> bool:
+    torch = modules.get("torch")
+    return torch is not None and (isinstance(array, torch.Tensor) or hasattr(array, "__torch_function__"))
+
+
+def has_tensor(arrays: Sequence[Any]) -> bool:
+    return any(is_tensor(array) for array in arrays)
+
+
+def operators() -> Any:
+    """The module that calls the operators. Importing it registers them."""
+    from . import operators
+
+    return operators
+
+
+def constant_when_traced(function: _Function) -> _Function:
+    """As torch.compiler.assume_constant_result: the compiler calls the function rather than reading it."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function

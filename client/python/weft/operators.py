@@ -1,0 +1,445 @@
+"""weft's calls as PyTorch operators, in `torch.ops.weft`.
+
+weft imports this module when PyTorch first has to see a call. Import it yourself before loading an exported
+or scripted program that holds these operators. Their `spec` is a call's structure as JSON, and `numbers` has
+its lengths and positions, which may be symbolic.
+"""
+
+import functools
+import json
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from operator import index
+from typing import Any
+
+import torch
+from torch._functorch.utils import enable_single_level_autograd_function
+from torch.autograd import forward_ad
+
+from . import _autograd, _join, _kernel, _reduce
+from ._arrays import Device, ElementType, element_type, regrouped
+from ._formula import describe_formula
+from ._launch import Reals, launch
+from ._moves import Copy, describe_copy
+from ._plans import Describe
+from ._shapes import Lengths, shape_after
+from ._steps import Numbers, Steps, checked_shape, count_tables, element_of, spell, with_leading_dimension
+from ._tracing import constant_when_traced
+from ._transpose import TORCH, transpose_now
+
+__all__: list[str] = []
+
+_library = torch.library.Library("weft", "DEF")
+_ops = torch.ops.weft
+# A request may spell out strides, so the compiler must keep them.
+_TAGS = (
+    torch.Tag.pt2_compliant_tag,
+    getattr(torch.Tag, "needs_exact_strides", torch.Tag.needs_fixed_stride_order),
+)
+
+# ---- The calls. torch.compile reads these, up to the operator. ----
+
+
+def spec_text(spec: Any) -> str:
+    return _json(_fixed(spec) if torch.compiler.is_dynamo_compiling() else spec)
+
+
+def _fixed(item: Any) -> Any:
+    """With dynamic shapes, any integer that came from outside the compiled function is symbolic."""
+    if isinstance(item, tuple):
+        return tuple([_fixed(each) for each in item])
+    return index(item) if isinstance(item, int) and not isinstance(item, bool) else item
+
+
+@constant_when_traced
+def _json(spec: Any) -> str:
+    return json.dumps(spec, default=lambda dtype: element_type(dtype).name)
+
+
+def _on(stream: Any, arrays: Sequence[Any], call: Callable[[], Any]) -> Any:
+    for array in arrays:
+        if not isinstance(array, torch.Tensor) and not hasattr(array, "__torch_function__"):
+            if any(map(_needs_derivative, _tensors_in(arrays))):
+                raise _autograd.refusal(
+                    "a tensor requires a gradient, which a call with other arrays cannot record"
+                )
+            raise TypeError(
+                f"this call goes through PyTorch's dispatcher, which takes no {type(array).__name__}: "
+                "make all its arrays tensors"
+            )
+    if stream is None:
+        return call()
+    on_gpu = [array for array in arrays if array.is_cuda]
+    if not on_gpu:
+        raise ValueError("stream= is for arrays on a GPU, and these are on the CPU")
+    if isinstance(stream, torch.cuda.Stream) and torch.compiler.is_compiling():
+        with torch.cuda.stream(stream):
+            return call()
+    with TORCH.using(stream, Device("cuda", on_gpu[0].device.index)):
+        result = call()
+        for array in on_gpu:
+            if type(array) in (torch.Tensor, torch.nn.Parameter):
+                TORCH.lend(array)
+        return result
+
+
+def copy(spec: Copy, numbers: Numbers, reals: Reals, arrays: Sequence[Any], stream: Any) -> Any:
+    return _on(
+        stream,
+        arrays,
+        lambda: _ops.copy(arrays[0], list(arrays[1:]), spec_text(spec), list(numbers), list(reals)),
+    )
+
+
+def transpose(spec: Copy, numbers: Numbers, reals: Reals, arrays: Sequence[Any], shape: Lengths) -> Any:
+    return _ops.copy_transposed(
+        arrays[0], list(arrays[1:]), spec_text(spec), list(numbers), list(reals), list(shape)
+    )
+
+
+def write(
+    name: str,
+    spec: Any,
+    numbers: Numbers,
+    reals: Reals,
+    arrays: Sequence[Any],
+    written: tuple[int, ...],
+    stream: Any,
+    overlap: bool,
+) -> None:
+    """`written` has the numbers of the arrays that are stored into, in order."""
+    reads = [array for at, array in enumerate(arrays) if at not in written]
+    writes, text = [arrays[at] for at in written], spec_text((spec, written, overlap))
+    _on(stream, arrays, lambda: getattr(_ops, name)(reads, writes, text, list(numbers), list(reals)))
+
+
+def join(arrays: Sequence[Any], layout: _join.Layout, dtype: Any, stream: Any) -> Any:
+    dim = _join.dimension_of(layout, arrays[0].ndim)
+
+    def as_piece(x: Any) -> Any:
+        end = x.ndim - layout[2] if layout[0] == "pack" else dim + (layout[0] == "cat")
+        return x if layout[0] == "cat" else x.unsqueeze(dim) if end == dim else x.flatten(dim, end - 1)
+
+    return _on(stream, arrays, lambda: _ops.cat([as_piece(x) for x in arrays], dim, spec_text(dtype)))
+
+
+def split(x: Any, dim: int, stars: Sequence[Lengths], stream: Any) -> list[Any]:
+    pieces = _on(stream, [x], lambda: _ops.split(x, [math.prod(star) for star in stars], dim))
+    shapes = [(*x.shape[:dim], *star, *x.shape[dim + 1 :]) for star in stars]
+    return [piece.view(shape) for piece, shape in zip(pieces, shapes, strict=True)]
+
+
+def reduce(x: Any, pattern: str, reduction: str, lengths: Mapping[str, Any]) -> Any:
+    return _ops.reduce(x, pattern, reduction, " ".join(list(lengths)), list(lengths.values()))
+
+
+def shape(x: Any, parts: Lengths, steps: Steps, numbers: Numbers, tables: Sequence[Any]) -> Lengths:
+    lengths = [*parts, *x.shape, *[table.shape[0] for table in tables], *numbers]
+    return tuple(_ops.view_shape(spec_text((steps, x.dtype, len(parts) + x.ndim)), lengths).shape)
+
+
+def kernel_shape(request: _kernel.Identity, view: str, values: Mapping[str, Any]) -> Lengths:
+    return tuple(_ops.kernel_shape(spec_text((request, view, tuple(values))), list(values.values())).shape)
+
+
+# ---- What the operators share ----
+
+
+@functools.lru_cache(maxsize=1024)
+def _read(text: str) -> Any:
+    def tuples(item: Any) -> Any:
+        return tuple(map(tuples, item)) if isinstance(item, list) else item
+
+    return tuples(json.loads(text))
+
+
+def _done(result: Any, arrays: Sequence[Any]) -> Any:
+    """Below the dispatcher, there is nobody else to hand a tensor to."""
+    if result is not None:
+        return result
+    for x in arrays:
+        if x.layout is not torch.strided or x.is_nested:
+            raise TypeError(f"weft takes strided tensors, not {'nested ones' if x.is_nested else x.layout}")
+    raise ValueError(
+        "a tensor's storage is smaller than its shape needs, as when it has been freed or resized"
+    )
+
+
+def _needs_derivative(x: Any) -> bool:
+    if x.requires_grad and torch.is_grad_enabled():
+        return True
+    return bool(forward_ad._current_level >= 0 and forward_ad.unpack_dual(x).tangent is not None)
+
+
+def _define(
+    schema: str,
+    run: Callable[..., Any],
+    fake: Callable[..., Any],
+    derive: Callable[..., Any],
+    batch: Callable[..., Any],
+) -> None:
+    """`derive(compute, *arguments)` is called if some tensor needs a derivative."""
+    name = _library.define(schema, tags=_TAGS)
+    operator = getattr(_ops, name).default
+
+    def with_autograd(keys: Any, *arguments: Any) -> Any:
+        def below(*_: Any) -> Any:
+            with torch._C._AutoDispatchBelowAutograd():
+                return operator.redispatch(keys & torch._C._after_autograd_keyset, *arguments)
+
+        def compute(*_: Any) -> Any:
+            # A function's forward pass turns both modes off, but torch.func's outer levels still need them.
+            with torch.set_grad_enabled(modes[0]), forward_ad._set_fwd_grad_enabled(modes[1]):
+                return below()
+
+        if not any(map(_needs_derivative, _tensors_in(arguments))):
+            return below()
+        modes = torch.is_grad_enabled(), forward_ad._is_fwd_grad_enabled()
+        with enable_single_level_autograd_function():
+            return derive(compute, *arguments)
+
+    _library.impl(name, _untraced(run), "CompositeExplicitAutograd")
+    _library.impl(name, _untraced(with_autograd), "Autograd", with_keyset=True)
+    torch.library.register_fake(operator, fake, lib=_library)
+    torch.library.register_vmap(operator, batch, lib=_library)
+
+
+def _untraced(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Past a graph break, torch.compile would read an operator's insides as if they were the user's."""
+    untraced: Callable[..., Any] = torch._disable_dynamo(function)
+    return untraced
+
+
+def _tensors_in(arguments: Sequence[Any]) -> Iterator[Any]:
+    for argument in arguments:
+        yield from filter(torch.is_tensor, argument if isinstance(argument, list) else [argument])
+
+
+def _element_shape(shape: Lengths, own: ElementType, steps: Steps = ()) -> tuple[Lengths, ElementType]:
+    element = element_of(steps, own)
+    return regrouped(tuple(shape), 8 * own.size, element.bits), element
+
+
+def _hint(number: Any) -> int | None:
+    """The value that a symbolic number had when it was traced. Reading it does not fix it."""
+    hint: int | None = number if isinstance(number, int) else number.node.hint
+    return hint
+
+
+def _chain_shape(shape: Lengths, steps: Steps, numbers: Numbers, tables: Lengths) -> Lengths:
+    def chain(numbers: Numbers, tables: Lengths) -> Any:
+        return spell(
+            steps, iter(numbers), ({"table": f"t{n}", "length": size} for n, size in enumerate(tables))
+        )
+
+    hints: list[Any] = [tuple(map(_hint, each)) for each in (shape, numbers, tables)]
+    if not any(None in each for each in hints):
+        checked_shape(hints[0], steps, chain(*hints[1:]))
+    return shape_after(shape, chain(numbers, tables))
+
+
+def _empty(like: Sequence[Any], shape: Lengths, element: ElementType) -> Any:
+    device = next((x.device for x in like if x.device.type != "cpu"), like[0].device)
+    items = regrouped(tuple(shape), element.bits, 8 * element.size)
+    return like[0].new_empty(items, dtype=TORCH.own_type(element.name), device=device)
+
+
+def _each_of_batch(size: int, dims: Any, argument: Any) -> list[Any]:
+    if isinstance(argument, list) and dims is not None:
+        columns = [_each_of_batch(size, dim, item) for dim, item in zip(dims, argument, strict=True)]
+        return [[column[at] for column in columns] for at in range(size)]
+    return [argument if dims is None else argument.select(dims, at) for at in range(size)]
+
+
+def _one_by_one(operator: Any, info: Any, dims: Sequence[Any], arguments: Sequence[Any]) -> list[Any]:
+    columns = [_each_of_batch(info.batch_size, *pair) for pair in zip(dims, arguments, strict=True)]
+    return [operator(*row) for row in zip(*columns, strict=True)]
+
+
+# ---- A copy into a new tensor, and its transpose ----
+
+
+def _copy(src: Any, more: list[Any], spec: str, numbers: list[int], reals: list[float]) -> Any:
+    arrays = src, *more
+    return _done(
+        launch(describe_copy, _read(spec), tuple(numbers), tuple(reals), arrays, dispatched=True), arrays
+    )[0]
+
+
+def _fake_copy(src: Any, more: list[Any], spec: str, numbers: list[int], reals: list[float]) -> Any:
+    steps, _, dtype, _ = _read(spec)
+    shape, element = _element_shape(src.shape, element_type(src.dtype), steps)
+    tables = tuple(table.numel() for table in more[: count_tables(steps)])
+    shape = _chain_shape(shape, steps, tuple(numbers), tables)
+    return _empty([src, *more], shape, element if dtype is None else element_type(dtype))
+
+
+def _derive_copy(
+    compute: Any, src: Any, more: list[Any], spec: str, numbers: list[int], reals: list[float]
+) -> Any:
+    if any(map(_needs_derivative, more)):
+        raise _autograd.refusal("the scale requires a gradient, which a copy does not give")
+    _autograd.check_differentiable(src, _read(spec)[0], _read(spec)[2])
+    return _autograd.apply_copy(src, compute, (_read(spec), tuple(numbers), tuple(reals), (src, *more)))
+
+
+def _batched(operator: Any) -> Callable[..., Any]:
+    """The batch is one more dimension of the chain, unless the tables or the scale have it too."""
+
+    def batch(info: Any, dims: Sequence[Any], src: Any, more: list[Any], spec: str, *rest: Any) -> Any:
+        if any(dim is not None for dim in dims[1] or ()):
+            return torch.stack(_one_by_one(operator, info, dims, (src, more, spec, *rest))), 0
+        steps, *others = _read(spec)
+        text = spec_text((with_leading_dimension(steps), *others))
+        shapes = [[info.batch_size, *shape] for shape in rest[2:]]
+        return operator(src.movedim(dims[0], 0), more, text, *rest[:2], *shapes), 0
+
+    return batch
+
+
+def _transposed(
+    x: Any, tables: list[Any], spec: str, numbers: list[int], reals: list[float], shape: Any
+) -> Any:
+    arrays = x, *tables
+    return _done(transpose_now(_read(spec), tuple(numbers), tuple(reals), arrays, shape, True), arrays)
+
+
+def _fake_transposed(x: Any, tables: list[Any], spec: str, numbers: Any, reals: Any, shape: Any) -> Any:
+    return _empty([x], shape, element_type(_read(spec)[2]))
+
+
+def _derive_transposed(
+    compute: Any, x: Any, tables: list[Any], spec: str, numbers: Any, reals: Any, shape: Any
+) -> Any:
+    return _autograd.apply_transpose(
+        x, compute, (_read(spec), tuple(numbers), tuple(reals), (x, *tables), shape)
+    )
+
+
+_CALL = "str spec, SymInt[] numbers, float[] reals"
+_define(
+    f"copy(Tensor src, Tensor[] tables_and_scale, {_CALL}) -> Tensor",
+    *(_copy, _fake_copy, _derive_copy, _batched(lambda *arguments: _ops.copy(*arguments))),
+)
+_define(
+    f"copy_transposed(Tensor gradient, Tensor[] tables, {_CALL}, SymInt[] shape) -> Tensor",
+    *(_transposed, _fake_transposed, _derive_transposed),
+    _batched(lambda *arguments: _ops.copy_transposed(*arguments)),
+)
+
+# ---- Joining and splitting ----
+
+
+def _cat(arrays: list[Any], dim: int, dtype: str) -> Any:
+    return _done(_join.join_now(tuple(arrays), ("cat", dim), None, _read(dtype), None, False, True), arrays)
+
+
+def _fake_cat(arrays: list[Any], dim: int, dtype: str) -> Any:
+    shapes = [_element_shape(x.shape, element_type(x.dtype))[0] for x in arrays]
+    return _empty(
+        arrays, _join.joined_shape(("cat", dim), shapes), element_type(_read(dtype) or TORCH.promote(arrays))
+    )
+
+
+def _derive_cat(compute: Any, arrays: list[Any], dim: int, dtype: str) -> Any:
+    _autograd.check_differentiable(next(filter(_needs_derivative, arrays)), (), _read(dtype))
+    return _autograd.apply_cat(compute, dim, *arrays)
+
+
+def _batch_cat(info: Any, dims: Sequence[Any], arrays: list[Any], dim: int, dtype: str) -> Any:
+    pairs = zip(arrays, dims[0], strict=True)
+    leading = [x.expand(info.batch_size, *x.shape) if at is None else x.movedim(at, 0) for x, at in pairs]
+    return _ops.cat(leading, dim + (dim >= 0), dtype), 0
+
+
+def _split(x: Any, lengths: list[int], dim: int) -> Any:
+    return _done(
+        _join.split_now(x, ("pack", dim, x.ndim - 1 - dim), [(n,) for n in lengths], None, True), [x]
+    )
+
+
+def _fake_split(x: Any, lengths: list[int], dim: int) -> Any:
+    return [x.new_empty((*x.shape[:dim], length, *x.shape[dim + 1 :])) for length in lengths]
+
+
+def _derive_split(compute: Any, x: Any, lengths: list[int], dim: int) -> Any:
+    return list(_autograd.apply_split(compute, lengths, dim, x))
+
+
+def _batch_split(info: Any, dims: Sequence[Any], x: Any, lengths: list[int], dim: int) -> Any:
+    return _ops.split(x.movedim(dims[0], 0), lengths, dim + 1), [0] * len(lengths)
+
+
+_define("cat(Tensor[] arrays, int dim, str dtype) -> Tensor", _cat, _fake_cat, _derive_cat, _batch_cat)
+_define(
+    "split(Tensor x, SymInt[] lengths, int dim) -> Tensor[]", _split, _fake_split, _derive_split, _batch_split
+)
+
+# ---- Writing into tensors ----
+
+
+def _define_write(name: str, describe: Describe, call: str) -> None:
+    def run(reads: list[Any], writes: list[Any], spec: str, numbers: list[int], reals: list[float]) -> None:
+        own, written, overlap = _read(spec)
+        arrays = list(reads)
+        for at, array in zip(written, writes, strict=True):
+            arrays.insert(at, array)
+        _done(launch(describe, own, tuple(numbers), tuple(reals), arrays, None, overlap, True), arrays)
+
+    def derive(*_: Any) -> None:
+        raise _autograd.refusal(f"a tensor requires a gradient, which {call} cannot record")
+
+    def batch(info: Any, dims: Sequence[Any], reads: list[Any], writes: list[Any], *rest: Any) -> Any:
+        if any(dim is None for dim in dims[1]):
+            raise RuntimeError(
+                f"vmap: {call} would write each member of a batch into one tensor that has none"
+            )
+        if name == "launch" and _kernel.is_for_packed_arrays(_read(rest[0])[0][0]):
+            pairs = zip(reads, dims[0], strict=True)
+            reads = [x if dim is None else x.movedim(dim, 0).contiguous().movedim(0, dim) for x, dim in pairs]
+        _one_by_one(getattr(_ops, name), info, dims, (reads, writes, *rest))
+        return None, None
+
+    _define(
+        f"{name}(Tensor[] reads, Tensor(a!)[] writes, {_CALL}) -> ()", run, lambda *_: None, derive, batch
+    )
+
+
+_define_write("assign", describe_copy, "assign() or out=")
+_define_write("formula", describe_formula, "a formula")
+_define_write("launch", _kernel.describe_kernel, "a kernel's call")
+
+# ---- Operators made of others, so that neither torch.compile nor TorchScript reads their Python ----
+
+
+def _composite(schema: str) -> Callable[[Callable[..., Any]], None]:
+    def register(function: Callable[..., Any]) -> None:
+        name = _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+        for key in ("CompositeImplicitAutograd", "FuncTorchBatchedDecomposition"):
+            _library.impl(name, _untraced(function), key)
+
+    return register
+
+
+@_composite("reduce(Tensor x, str pattern, str reduction, str axes, SymInt[] lengths) -> Tensor")
+def _reduce_by_pattern(x: Any, pattern: str, reduction: str, axes: str, lengths: list[int]) -> Any:
+    return _reduce.reduce_now(x, pattern, reduction, dict(zip(axes.split(), lengths, strict=True)))
+
+
+@_composite("view_shape(str spec, SymInt[] numbers) -> Tensor")
+def _view_shape(spec: str, numbers: list[int]) -> Any:
+    """A shape travels as that of a tensor with no memory."""
+    steps, dtype, rank = _read(spec)
+    end = rank + count_tables(steps)
+    shape, _ = _element_shape(tuple(numbers[:rank]), element_type(dtype), steps)
+    return torch.empty(
+        _chain_shape(shape, steps, tuple(numbers[end:]), tuple(numbers[rank:end])), device="meta"
+    )
+
+
+@_composite("kernel_shape(str spec, SymInt[] values) -> Tensor")
+def _kernel_shape(spec: str, values: list[int]) -> Any:
+    request, view, names = _read(spec)
+    return torch.empty(
+        _kernel.symbolic_shape(request, view, dict(zip(names, values, strict=True))), device="meta"
+    )
