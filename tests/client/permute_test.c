@@ -1,6 +1,8 @@
 // weft_compile_permute(), against loops over the modes.
 #include "tests/client/fixture.h"
 
+#include <complex.h>
+#include <math.h>
 #include <string.h>
 
 TestSuite(permute, FIXTURE);
@@ -30,6 +32,45 @@ Test(permute, copies_bits_in_either_order) {
             cr_assert_eq(b[i % 6][i / 30][i / 6 % 5], a[i / 30][i / 6 % 5][i % 6]);
         weft_kernel_free(kernel);
     }
+}
+
+Test(permute, scales_accumulates_and_ignores_b_at_a_beta_of_0) {
+    float a[7][9];
+    double b[9][2]
+            [8]; // each row has one element more than the tensor, and A is repeated along the middle mode
+    for (int i = 0; i < 63; i++)
+        a[i / 9][i % 9] = (float)i;
+    for (int i = 0; i < 144; i++)
+        b[i / 16][i / 8 % 2][i % 8] = NAN;
+    weft_kernel *kernel = compile(
+        &(weft_tensor){"f32", 2, (int64_t[]){7, 9}, NULL, (int32_t[]){'i', 'j'}},
+        &(weft_tensor){"f64", 3, (int64_t[]){9, 2, 7}, (int64_t[]){16, 8, 1}, (int32_t[]){'j', 'r', 'i'}},
+        WEFT_ROW_MAJOR | WEFT_WITH_BETA);
+    weft_error error;
+    ASSERT_OK(weft_permute(kernel, 3, a, 0, b, NULL, &error), error);
+    ASSERT_OK(weft_permute(kernel, 0.5, a, -2, b, NULL, &error), error);
+    for (int i = 0; i < 144; i++) {
+        double got = b[i / 16][i / 8 % 2][i % 8];
+        cr_assert(i % 8 == 7 ? isnan(got) : got == -5.5 * a[i % 8][i / 16], "element %d is %g", i, got);
+    }
+    weft_kernel_free(kernel);
+}
+
+Test(permute, conjugates_and_takes_complex_factors) {
+    double complex a[5][8], b[8][5];
+    for (int i = 0; i < 40; i++) {
+        a[i / 8][i % 8] = CMPLX(i, 7 - i);
+        b[i / 5][i % 5] = CMPLX(NAN, INFINITY);
+    }
+    weft_kernel *kernel =
+        compile(&(weft_tensor){"c128", 2, (int64_t[]){5, 8}, NULL, NULL},
+                &(weft_tensor){.modes = (int32_t[]){1, 0}}, WEFT_ROW_MAJOR | WEFT_WITH_BETA | WEFT_CONJUGATE);
+    weft_error error;
+    ASSERT_OK(weft_permute(kernel, 2, a, 0, b, NULL, &error), error);
+    ASSERT_OK(weft_permute_complex(kernel, (double[]){1, -3}, a, (double[]){0, 1}, b, NULL, &error), error);
+    for (int i = 0; i < 40; i++)
+        cr_assert(b[i % 8][i / 8] == (CMPLX(1, -3) + CMPLX(0, 2)) * conj(a[i / 8][i % 8]), "element %d", i);
+    weft_kernel_free(kernel);
 }
 
 Test(permute, transposes_in_place_and_checks_each_launch) {

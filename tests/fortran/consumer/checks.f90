@@ -10,6 +10,7 @@ program checks
 
     if (command_argument_count() > 0) call weft_compile_permute(kernel, 'f64', [2, 3], [1, 1], target='host')
     call permutes
+    call conjugates_and_accumulates
     call transposes_a_corner_in_place
     call builds_a_request
     call refuses_an_unstated_order
@@ -37,6 +38,19 @@ contains
         call expect(stat == 2 .and. index(errmsg, 'of one size') > 0, 'a short order')
         call weft_compile_permute(kernel, 'i32', [9, 9], [2, 1], WEFT_CACHE_ONLY, target='host', stat=stat)
         call expect(stat == 6, 'cache only')
+    end subroutine
+
+    subroutine conjugates_and_accumulates
+        complex(c_float_complex), target :: a(4, 9)
+        complex(c_double_complex), target :: b(9, 4), wanted(9, 4)
+        a = reshape([(cmplx(i, 3 - i), i=1, size(a))], shape(a))
+        b = reshape([(cmplx(-i, 2), i=1, size(b))], shape(b))
+        wanted = (2, 1)*conjg(transpose(a)) + 0.5d0*b
+        call weft_compile_permute(kernel, 'c64', shape(a), [2, 1], WEFT_WITH_BETA + WEFT_CONJUGATE, &
+                                  b_dtype='c128', target='host')
+        call weft_permute(kernel, c_loc(a), c_loc(b), alpha=(2, 1), beta=0.5d0)
+        call expect(all(abs(b - wanted) <= 0), 'conjugate')
+        call weft_kernel_free(kernel)
     end subroutine
 
     subroutine transposes_a_corner_in_place
