@@ -8,7 +8,7 @@
 #include <string.h>
 
 // Spreads that may be weighed for a request, and the least for one sweep however many it has.
-enum { EFFORT = 2500, LEAST_EFFORT = 100, SPARE_EFFORT = 100, SPARE_SLOTS = 4 };
+enum { EFFORT = 2500, LEAST_EFFORT = 100, SPARE_EFFORT = 100, SPARE_SLOTS = 2 };
 
 static const char SEPARATOR[] = "; ", NOTHING[] = "direct nothing", PLAIN[] = "direct plain";
 

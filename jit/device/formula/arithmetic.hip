@@ -14,6 +14,9 @@ WEFT_OF_A_REAL(round_to_zero, trunc)
 WEFT_OF_A_REAL(round_to_even, rint)
 WEFT_DEVICE float with_sign(float x, float sign) { return WEFT_MATH(copysignf)(x, sign); }
 WEFT_DEVICE double with_sign(double x, double sign) { return WEFT_MATH(copysign)(x, sign); }
+WEFT_DEVICE float flip_if_negative(float x, float sign) {
+    return reinterpret<float>(reinterpret<u32>(x) ^ (reinterpret<u32>(sign) & 0x80000000));
+}
 WEFT_DEVICE float fused(float a, float b, float c) { return WEFT_MATH(fmaf)(a, b, c); }
 
 // Truncating this rounds x with ties away from zero. A whole half would carry the number just below 0.5 over.

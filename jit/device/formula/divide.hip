@@ -1,29 +1,57 @@
-// Divides N numbers by one divisor, with the bits that N divisions would give. Given the correctly rounded
-// reciprocal, a product and one correction are enough (Brisebarre, Muller and Raina, IEEE Transactions on
-// Computers 53(8), 2004), as long as nothing overflows or underflows. Quotients that will be NARROWED to a type
-// whose least number is above 2^-39 may underflow: they become the same zero either way.
-template <bool NARROWED, int N> WEFT_DEVICE void divide_all(float (&x)[N], float divisor) {
-    constexpr u32 LEAST = (127 - 60) << 23, MOST = (127 + 60) << 23;
-    const float size = magnitude(divisor), inverse = 1 / size, sign = with_sign(1.0f, divisor);
-    float quotients[N], errors = 0; // an overflow makes their sum NaN
-    u32 least = ~0u;                // of the magnitudes, doubled and less 1, so that zeros do not count
-#pragma unroll
-    for (int i = 0; i < N; i++) {
-        const float first = x[i] * inverse, error = fused(first, size, -x[i]);
-        quotients[i] = fused(-error, inverse, first) * sign;
-        errors = fused(error, 0.0f, errors);
-        if (!NARROWED) least = lowest(least, reinterpret<u32>(x[i]) * 2 - 1);
-    }
-    if (reinterpret<u32>(size) - LEAST > MOST - LEAST || errors != errors || least < 2 * LEAST) {
+// N divisions with one branch, by one divisor or by N, with the bits that `/` gives. Given the reciprocal, a
+// product and one correction are enough (Brisebarre, Muller and Raina, IEEE Transactions on Computers 53(8),
+// 2004), as long as nothing overflows or underflows.
+#ifdef WEFT_NVIDIA
+WEFT_DEVICE float inverse_of(float x) { // as the compiler's own division begins
+    float guess;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(guess) : "f"(x));
+    return fused(guess, fused(-x, guess, 1), guess);
+}
+enum { INVERSE_IS_CHEAP = true };
+#else
+WEFT_DEVICE float inverse_of(float x) { return 1 / x; }
+enum { INVERSE_IS_CHEAP = false };
+#endif
+
+// Rotating keeps this rare path short, and in registers.
+template <int N, int M> WEFT_DEVICE void divide_slowly(float (&x)[N], float (&divisors)[M]) {
 #pragma unroll 1
-        for (int turn = 0; turn < N; turn++) { // rotating keeps this rare path short, and in registers
-            const float quotient = x[0] / divisor;
+    for (int turn = 0; turn < N; turn++) {
+        const float quotient = x[0] / divisors[0];
 #pragma unroll
-            for (int i = 0; i + 1 < N; i++) x[i] = x[i + 1];
-            x[N - 1] = quotient;
-        }
+        for (int i = 1; i < N; i++) x[i - 1] = x[i], divisors[(i - 1) % M] = divisors[i % M];
+        x[N - 1] = quotient;
+    }
+}
+
+// Quotients that will be NARROWED to a type with no number below 2^-39 may underflow: either way they become
+// the same zero.
+template <bool NARROWED, int N, int M> WEFT_DEVICE void divide_all(float (&x)[N], float (&divisors)[M]) {
+    if constexpr (M > 1 && !INVERSE_IS_CHEAP) {
+#pragma unroll
+        for (int i = 0; i < N; i++) x[i] /= divisors[i];
     } else {
+        float quotients[N], inverses[M], low = 0x1p-60f, high = 0x1p60f;
+        float errors = 0; // an overflow makes it NaN
+        u32 least = ~0u;  // of the dividends' magnitudes, doubled and less 1, so that zeros do not count
 #pragma unroll
-        for (int i = 0; i < N; i++) x[i] = quotients[i];
+        for (int i = 0; i < M; i++) {
+            const float size = magnitude(divisors[i]);
+            inverses[i] = inverse_of(size), low = lowest(low, size), high = highest(high, size);
+        }
+#pragma unroll
+        for (int i = 0; i < N; i++) { // with a positive divisor, a zero keeps its sign
+            const float first = x[i] * inverses[i % M], error = fused(first, magnitude(divisors[i % M]), -x[i]);
+            const float quotient = fused(-error, inverses[i % M], first);
+            quotients[i] = M == 1 ? quotient * with_sign(1.0f, divisors[0]) : flip_if_negative(quotient, divisors[i % M]);
+            errors = fused(error, 0.0f, errors);
+            if (!NARROWED) least = lowest(least, reinterpret<u32>(x[i]) * 2 - 1);
+        }
+        if (low < 0x1p-60f || high > 0x1p60f || errors != errors || least < (127 - 60) << 24) {
+            divide_slowly(x, divisors);
+        } else {
+#pragma unroll
+            for (int i = 0; i < N; i++) x[i] = quotients[i];
+        }
     }
 }

@@ -21,9 +21,13 @@ struct F4E2M1 {
 struct F8E8M0 {
     WEFT_DEVICE float widen(u32 code) { return reinterpret<float>(code << 23 | (code == 0 || code == 255 ? 1 << 22 : 0)); }
     WEFT_DEVICE float inverse(u32 code) { return widen((254 - code) & 255); }
-    WEFT_DEVICE u32 narrow(float x) {
+
+    // A fraction of at least UP goes to the next power: a half for the nearest, and any at all for ceil_pow2.
+    template <u32 UP> WEFT_DEVICE u32 rounded(float x) {
         const u32 size = reinterpret<u32>(x) & 0x7fffffff;
-        return x != x ? 255 : size < 3 << 21 ? 0 : lowest((size + (1 << 22)) >> 23, 254u);
+        return x != x ? 255 : size < (1 << 22) + (UP + 1) / 2 ? 0 : lowest((size + ((1 << 23) - UP)) >> 23, 254u);
     }
-    WEFT_DEVICE u32 narrow(float low, float high) { return narrow(low) | narrow(high) << 8; }
+    WEFT_DEVICE u32 narrow(float x) { return rounded<1 << 22>(x); }
+    WEFT_DEVICE u32 narrow_ceil_pow2(float x) { return rounded<1>(x); }
+    WEFT_DEVICE u32 narrow_floor_pow2(float x) { return rounded<1 << 23>(x); }
 };

@@ -82,7 +82,7 @@ static const char *decode_narrow(Locals *locals, const Local *local) {
     Dtype dtype = local->a->dtype;
     const char *format = library_format(locals->library, dtype);
     if (dtype == DTYPE_F8E8M0)
-        return FORMAT(locals, "%s::%s(%s)", format, local->number ? "inverse" : "widen",
+        return FORMAT(locals, "%s::%s(%s)", format, local->number == DECODE_INVERSE ? "inverse" : "widen",
                       local_text(locals, local->a));
     Place place = place_of(locals, local->a);
     int bits = DTYPES[dtype].bits, which = place.bit / bits % 2;
@@ -119,8 +119,19 @@ static const char *bits_of_real(Locals *locals, Local *number, int bits) {
                   as_real(locals, number, bits == 32 ? TYPE_F32 : TYPE_F64));
 }
 
+static const char *encode_exponent(Locals *locals, Local *number) {
+    const char *format = library_format(locals->library, DTYPE_F8E8M0);
+    if (number->kind == LOCAL_COMPUTED && number->type == TYPE_F32 &&
+        (number->op == NODE_CEIL_POW2 || number->op == NODE_FLOOR_POW2))
+        return FORMAT(locals, "%s::narrow_%s_pow2(%s)", format,
+                      number->op == NODE_CEIL_POW2 ? "ceil" : "floor", local_text(locals, number->a));
+    return FORMAT(locals, "%s::narrow(%s)", format, as_real(locals, number, TYPE_F32));
+}
+
 const char *encode_text(Locals *locals, const Local *local) {
     const DtypeInfo *type = &DTYPES[local->dtype];
+    if (local->dtype == DTYPE_F8E8M0)
+        return encode_exponent(locals, local->a);
     if (type->narrow.bias)
         return FORMAT(locals, "(%s::narrow(%s, 0.0f) & 0x%x)", library_format(locals->library, local->dtype),
                       as_real(locals, local->a, TYPE_F32), (1U << type->bits) - 1);
@@ -147,7 +158,8 @@ static void join(Text *text, const char *separator, const char *term) {
 static const char *word_of_pairs(Locals *locals, Local *const *elements, int count, int bits) {
     Dtype dtype = elements[0]->dtype;
     for (int i = 0; i < count; i++)
-        if (!is_encode(elements[i]) || !DTYPES[dtype].narrow.bias || DTYPES[dtype].bits != bits || count < 2)
+        if (!is_encode(elements[i]) || !DTYPES[dtype].narrow.mantissa_bits || DTYPES[dtype].bits != bits ||
+            count < 2)
             return NULL;
     Text text = {.arena = locals->printer->pool->arena};
     for (int i = 0; i < count; i += 2) {
@@ -172,8 +184,10 @@ static const char *word_of_fields(Locals *locals, const Place *places, int count
         for (int j = 0; j < count; j++)
             mask |= move_alike(places, i, j, bits) ? ((1U << width) - 1) << j * bits : 0;
         const char *moved = shifted(locals, places[i].text, places[i].bit - i * bits);
+        bool is_whole =
+            mask == UINT32_MAX || (count * bits >= 8 && mask == (UINT64_C(1) << count * bits) - 1);
         if (__builtin_ctz(mask) == i * bits)
-            join(&text, " | ", mask == UINT32_MAX ? moved : FORMAT(locals, "(%s & 0x%x)", moved, mask));
+            join(&text, " | ", is_whole ? moved : FORMAT(locals, "(%s & 0x%x)", moved, mask));
     }
     return text.data;
 }
@@ -229,4 +243,22 @@ const char *vector_text(Locals *locals, Local *const *elements, int count, int b
         join(&text, ", ", word);
     }
     return FORMAT(locals, "{{%s}}", text.data);
+}
+
+void vector_share(Locals *locals, Local **elements, int count, int bits) {
+    bool is_shared = bits < 32 && count * bits >= 32;
+    for (int i = 0; i < count; i++) {
+        if (elements[i]->packed && scope_is_open(locals->printer, elements[i]->packed_scope))
+            elements[i] = elements[i]->packed;
+        is_shared &= is_encode(elements[i]) && elements[i]->is_common;
+    }
+    if (!is_shared)
+        return;
+    const char *words = vector_text(locals, elements, count, bits), *name = print_name(locals->printer, "y");
+    print_line(locals->printer, "const Vec<u32, %d> %s = %s;", count * bits / 32, name, words);
+    for (int i = 0; i < count; i++) {
+        elements[i]->packed = local_piece(locals, elements[i]->dtype, name, i * bits);
+        elements[i]->packed_scope = scope_here(locals->printer);
+        elements[i] = elements[i]->packed;
+    }
 }

@@ -162,9 +162,18 @@ Local *local_named(Locals *locals, Local parts, const char *text) {
                                   .high = parts.high});
 }
 
+// A number that was just rounded to a type is stored as the element that it came from.
+static bool is_round_trip(const Local *number, Dtype dtype) {
+    return number->kind == LOCAL_COMPUTED && number->op == NODE_DECODE && number->number == 0 &&
+           number->a->kind == LOCAL_COMPUTED && number->a->op == NODE_ENCODE && number->a->dtype == dtype &&
+           DTYPES[dtype].kind != KIND_COMPLEX;
+}
+
 Local *local_like(Locals *locals, const Node *node, Local *a, Local *b, Local *c) {
     if (node->op == NODE_WHERE && (b == c || (a->index && expr_is_const(a->index))))
         return b == c || a->index->number ? b : c;
+    if (node->op == NODE_ENCODE && is_round_trip(a, node->dtype))
+        return a->a;
     if (a->index && (!b || b->index)) {
         Expr *index = index_apply(locals->printer->pool, node->op, a->index, b ? b->index : NULL);
         if (index)

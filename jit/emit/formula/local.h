@@ -15,6 +15,9 @@ typedef enum {
     LOCAL_PIECE,    // the element from bit `number` on of the vector `text`
 } LocalKind;
 
+// As the `number` of a NODE_DECODE of f8e8m0, it asks for the reciprocal.
+enum { DECODE_INVERSE = 1 };
+
 typedef struct {
     int depth, number;
 } Scope;
@@ -34,9 +37,10 @@ typedef struct Local {
     int uses;
     bool is_common; // several statements may need it, so it is declared outside their conditions
     int id, visit;
-    const char *name; // while `scope` is open
-    Expr *as_index;   // while `index_scope` is
-    Scope scope, index_scope;
+    const char *name;     // while `scope` is open
+    Expr *as_index;       // while `index_scope` is
+    struct Local *packed; // the same element in a vector, while `packed_scope` is
+    Scope scope, index_scope, packed_scope;
     struct Local *next; // in its hash bucket
 } Local;
 
@@ -87,6 +91,10 @@ const char *piece_text(Locals *locals, const Local *piece);
 
 // The words of a vector of elements that lie `bits` apart, as an initializer.
 const char *vector_text(Locals *locals, Local *const *elements, int count, int bits);
+
+// Makes narrow elements that several stores need into a vector here, so that each is converted once and what
+// it was made from can be let go.
+void vector_share(Locals *locals, Local **elements, int count, int bits);
 
 // The unsigned type that memory holds elements of this many bits in.
 const char *storage_type(int bits);

@@ -21,6 +21,7 @@ typedef struct {
     Expr *whole;     // where all lanes are valid
     bool is_uniform; // they are all valid or none is
     const char *part;
+    Local **values; // of a store
 } Vector;
 
 typedef struct {
@@ -114,8 +115,8 @@ static Batch group(Locals *locals, Memory *memory, Touch *touches, int count, bo
         if (key->is_placed)
             continue;
         Vector *vector = &batch.vectors[batch.count++];
-        *vector =
-            one_by_one ? (Vector){1, {key}, key->touch->site.valid, true, NULL} : vector_from(&batch, key);
+        *vector = one_by_one ? (Vector){1, {key}, key->touch->site.valid, true, NULL, NULL}
+                             : vector_from(&batch, key);
         memory->widest_used =
             (int)max64(memory->widest_used, ceil_div((int64_t)vector->count * memory->bits, 8));
         print_expect(locals->printer, vector->whole);
@@ -235,7 +236,7 @@ static const char *atomic_function(const Batch *batch, Combine combine) {
 
 static void store_element(const Batch *batch, const Vector *vector, Combine combine) {
     Locals *locals = batch->locals;
-    const char *value = local_text(locals, vector->lanes[0]->touch->value), *to = address(batch, vector, "");
+    const char *value = local_text(locals, vector->values[0]), *to = address(batch, vector, "");
     if (combine != COMBINE_SET) {
         print_line(locals->printer, "%s(%s, (%s)%s);", atomic_function(batch, combine), to,
                    storage_type(batch->memory->bits), value);
@@ -246,11 +247,12 @@ static void store_element(const Batch *batch, const Vector *vector, Combine comb
                print_expr(locals->printer, shift_in_byte(batch, vector)), value);
 }
 
-static void store_vector(const Batch *batch, const Vector *vector, Local *const *values) {
+static void store_vector(const Batch *batch, const Vector *vector) {
     Locals *locals = batch->locals;
     Printer *printer = locals->printer;
     int bits = batch->memory->bits;
-    const char *words = vector_text(locals, values, vector->count, bits), *to = address(batch, vector, "");
+    const char *words = vector_text(locals, vector->values, vector->count, bits),
+               *to = address(batch, vector, "");
     const char *type = FORMAT(locals, "Vec<%s, %d>", storage_type(bits), vector_length(batch, vector));
     if (vector->is_uniform) {
         print_line(printer, "%s(%s, %s%s);", is_split(batch) ? "store_parts" : "store", to, type, words);
@@ -265,31 +267,37 @@ static void store_vector(const Batch *batch, const Vector *vector, Local *const 
     print_close(printer);
 }
 
+static Local **values_of_vector(const Batch *batch, const Vector *vector) {
+    Locals *locals = batch->locals;
+    Local **values = ARENA_NEW(locals->printer->pool->arena, Local *, vector->count);
+    for (int i = 0; i < vector->count; i++)
+        values[i] = vector->lanes[i]->touch->value;
+    vector_share(locals, values, vector->count, batch->memory->bits);
+    for (int i = 0; i < vector->count; i++)
+        local_declare_common(locals, values[i]);
+    return values;
+}
+
 // Neighbours that have one condition share its `if`.
 void memory_store(Locals *locals, Memory *memory, Touch *touches, int count, Combine combine) {
     Printer *printer = locals->printer;
     Batch batch = group(locals, memory, touches, count, combine != COMBINE_SET);
-    const Vector *end = batch.vectors + batch.count;
-    for (const Vector *first = batch.vectors, *last; first < end; first = last) {
+    Vector *end = batch.vectors + batch.count;
+    for (Vector *first = batch.vectors, *last; first < end; first = last) {
         bool has_test = first->is_uniform && !expr_is(first->whole, 1);
         last = first + 1;
         while (has_test && last < end && last->is_uniform && last->whole == first->whole)
             last++;
         locals->visit++;
-        for (const Vector *vector = first; vector < last; vector++)
-            for (int i = 0; i < vector->count; i++)
-                local_declare_common(locals, vector->lanes[i]->touch->value);
+        for (Vector *vector = first; vector < last; vector++)
+            vector->values = values_of_vector(&batch, vector);
         if (has_test)
             print_open(printer, "if (%s)", print_expr(printer, first->whole));
-        for (const Vector *vector = first; vector < last; vector++) {
-            Local *values[MOST_VECTOR_ELEMENTS] = {0};
-            for (int i = 0; i < vector->count; i++)
-                values[i] = vector->lanes[i]->touch->value;
+        for (const Vector *vector = first; vector < last; vector++)
             if (combine != COMBINE_SET || vector->count * memory->bits < 8)
                 store_element(&batch, vector, combine);
             else
-                store_vector(&batch, vector, values);
-        }
+                store_vector(&batch, vector);
         if (has_test)
             print_close(printer);
     }

@@ -99,22 +99,32 @@ static int touches_of(Frame *frame, const Store *store, Local **values, Touch *t
     return count;
 }
 
-void store_stream(Frame *frame, const Stream *stream, Local **const *values) {
-    Thread *thread = frame->thread;
-    Touch *touches = ARENA_NEW(thread->pool->arena, Touch, stream->count * frame->count);
-    int count = 0;
-    for (int m = 0; m < stream->count; m++)
-        count += touches_of(frame, store_of(thread->sweep, stream, m), values[m], touches + count);
-    Memory memory = memory_of_view(thread, stream->view);
-    memory_store(&thread->locals, &memory, touches, count, stream->combine);
-    note_access(thread, stream->view, &memory, true);
+// A stream's stores, ready to be made.
+typedef struct {
+    const Stream *stream;
+    Touch *touches;
+    int count;
+} Pending;
+
+// With no `values` they are the frame's own.
+static Pending prepare_stream(Frame *frame, const Stream *stream, Local **const *values) {
+    Pending pending = {stream, ARENA_NEW(frame->thread->pool->arena, Touch, stream->count * frame->count), 0};
+    for (int m = 0; m < stream->count; m++) {
+        const Store *store = store_of(frame->thread->sweep, stream, m);
+        pending.count += touches_of(frame, store, values ? values[m] : frame_values(frame, store->value),
+                                    pending.touches + pending.count);
+    }
+    return pending;
 }
 
-static void store_directly(Frame *frame, const Stream *stream) {
-    Local ***values = ARENA_NEW(frame->thread->pool->arena, Local **, stream->count);
-    for (int m = 0; m < stream->count; m++)
-        values[m] = frame_values(frame, store_of(frame->thread->sweep, stream, m)->value);
-    store_stream(frame, stream, values);
+static void make_stores(Thread *thread, Pending pending) {
+    Memory memory = memory_of_view(thread, pending.stream->view);
+    memory_store(&thread->locals, &memory, pending.touches, pending.count, pending.stream->combine);
+    note_access(thread, pending.stream->view, &memory, true);
+}
+
+void store_stream(Frame *frame, const Stream *stream, Local **const *values) {
+    make_stores(frame->thread, prepare_stream(frame, stream, values));
 }
 
 static bool is_staged(const Thread *thread, const Stream *stream) {
@@ -138,25 +148,31 @@ static uint32_t loops_left(const Frame *frame, const Stream *stream) {
     return frame_strands(frame, store_of(frame->thread->sweep, stream, 0)->axes) & frame->unbound;
 }
 
-// Atomics come last, as the block may have to wait before each.
+// The terms of atomics are combined first, which frees their registers. The atomics themselves may have to
+// wait for memory, so they come last.
 static void store_here(Frame *frame, const Stream *const *streams, int count) {
     Thread *thread = frame->thread;
     Stage *stages[64];
-    int stage_count = 0;
+    Pending *atomics = ARENA_NEW(thread->pool->arena, Pending, count);
+    int stage_count = 0, atomic_count = 0;
+    for (int i = 0; i < count; i++)
+        if (!loops_left(frame, streams[i]) && streams[i]->combine != COMBINE_SET)
+            atomics[atomic_count++] = prepare_stream(frame, streams[i], NULL);
     if (thread->sweep->works_in_place)
         print_line(thread->printer, "keep_order();");
     for (int i = 0; i < count; i++)
+        if (!loops_left(frame, streams[i]) && !is_staged(thread, streams[i]) &&
+            streams[i]->combine == COMBINE_SET)
+            store_stream(frame, streams[i], NULL);
+    for (int i = 0; i < count; i++)
         if (is_staged(thread, streams[i]))
             stages[stage_count++] = stage_results(frame, streams[i]);
-    for (int combines = 0; combines < 2; combines++)
-        for (int i = 0; i < count; i++)
-            if (!loops_left(frame, streams[i]) && !is_staged(thread, streams[i]) &&
-                (streams[i]->combine != COMBINE_SET) == combines)
-                store_directly(frame, streams[i]);
     if (stage_count)
         print_line(thread->printer, "barrier();");
     for (int i = 0; i < stage_count; i++)
         stage_flush(stages[i]);
+    for (int i = 0; i < atomic_count; i++)
+        make_stores(thread, atomics[i]);
 }
 
 static void emit_level(Frame *frame, const Stream *const *streams, int count) {

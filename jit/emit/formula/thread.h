@@ -80,6 +80,10 @@ void note_access(Thread *thread, const View *view, const Memory *memory, bool is
 void load_stream(Frame *frame, const Stream *stream);
 Local **search_segment(Frame *frame, const Node *node);
 
+// divide.c
+
+Local **divide_node(Frame *frame, const Node *node);
+
 // reduce.c
 
 Local **reduce_node(Frame *frame, const Node *node);
@@ -111,7 +115,7 @@ void stage_flush(Stage *stage);
 
 // stores.c
 
-// values[m] has member m's element at each slot.
+// values[m] has member m's element at each slot; with none, the frame's own are stored.
 void store_stream(Frame *frame, const Stream *stream, Local **const *values);
 
 // Prints the code of a block's tile, whose number is in `tile`. It may be run again if it `repeats`.

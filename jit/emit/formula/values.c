@@ -3,67 +3,12 @@
 
 #include "protocol/base/integers.h"
 
-// Quotients that share a divisor are made in batches of this many, each with one branch.
-enum { LEAST_SHARED_QUOTIENTS = 3, MOST_SHARED_QUOTIENTS = 16 };
-
 Local *element_from_launch(Thread *thread, Value bits, Dtype dtype) {
     Locals *locals = &thread->locals;
     int width = DTYPES[dtype].bits;
     const char *text = print_bits(thread->printer, bits, width > 32 ? 8 : 4);
     return local_named(locals, (Local){.type = TYPE_ELEMENT, .dtype = dtype},
                        width == 128 ? FORMAT(locals, "u128{%s}", text) : text);
-}
-
-static void divide_batch(Frame *frame, const Node *node, const int *slots, int count, Local **quotients) {
-    Thread *thread = frame->thread;
-    Locals *locals = &thread->locals;
-    Text list = {.arena = thread->pool->arena};
-    for (int i = 0; i < count; i++)
-        text_printf(&list, "%s%s", i ? ", " : "", local_text(locals, frame->values[node->a->id][slots[i]]));
-    const char *divisor = local_text(locals, frame->values[node->b->id][slots[0]]);
-    const char *name = print_name(thread->printer, "q");
-    library_use(locals->library, PART_DIVIDE);
-    print_line(thread->printer, "float %s[] = {%s};", name, list.data);
-    print_line(thread->printer, "divide_all<%s>(%s, %s);",
-               thread->sweep->facts[node->id].is_narrowed ? "true" : "false", name, divisor);
-    for (int i = 0; i < count; i++)
-        quotients[slots[i]] =
-            local_named(locals, (Local){.type = TYPE_F32}, FORMAT(locals, "%s[%d]", name, i));
-}
-
-// The reciprocal of a power of two is exact, so a product with it is the quotient.
-static Local *exact_reciprocal(Locals *locals, const Local *divisor) {
-    enum { EXPONENT = 23, ONE = 127 };
-    if (divisor->kind != LOCAL_COMPUTED)
-        return NULL;
-    if (divisor->op == NODE_DECODE && divisor->a->dtype == DTYPE_F8E8M0)
-        return local_like(locals, &(Node){.op = NODE_DECODE, .type = TYPE_F32, .number = 1}, divisor->a, NULL,
-                          NULL);
-    int64_t exponent = divisor->number >> EXPONENT;
-    if (divisor->op == NODE_CONST && divisor->number == exponent << EXPONENT && exponent > 0 &&
-        exponent < 2 * ONE)
-        return local_const(locals, TYPE_F32, 0, (2 * ONE - exponent) << EXPONENT);
-    return NULL;
-}
-
-static void divide(Frame *frame, const Node *node, const int *leaders, Local **quotients) {
-    Locals *locals = &frame->thread->locals;
-    Local **dividends = frame_values(frame, node->a), **divisors = frame_values(frame, node->b);
-    for (int first = 0; first < frame->count; first++) {
-        if (leaders[first] != first || quotients[first])
-            continue;
-        int slots[MOST_SHARED_QUOTIENTS], count = 0;
-        for (int slot = first; slot < frame->count && count < MOST_SHARED_QUOTIENTS; slot++)
-            if (leaders[slot] == slot && divisors[slot] == divisors[first])
-                slots[count++] = slot;
-        Local *reciprocal = exact_reciprocal(locals, divisors[first]);
-        if (reciprocal)
-            quotients[first] = local_op(locals, NODE_MUL, dividends[first], reciprocal);
-        else if (count >= LEAST_SHARED_QUOTIENTS && dividends[slots[0]] != dividends[slots[1]])
-            divide_batch(frame, node, slots, count, quotients);
-        else
-            quotients[first] = local_op(locals, NODE_DIV, dividends[first], divisors[first]);
-    }
 }
 
 static Local *value_at(Frame *frame, const Node *node, int slot) {
@@ -85,11 +30,8 @@ static Local *value_at(Frame *frame, const Node *node, int slot) {
 static Local **operate(Frame *frame, const Node *node) {
     const int *leaders = frame_leaders(frame, frame_strands(frame, node->axes));
     Local **values = ARENA_NEW(frame->thread->pool->arena, Local *, frame->count);
-    if (node->op == NODE_DIV && node->type == TYPE_F32)
-        divide(frame, node, leaders, values);
     for (int slot = 0; slot < frame->count; slot++)
-        if (!values[slot])
-            values[slot] = leaders[slot] == slot ? value_at(frame, node, slot) : values[leaders[slot]];
+        values[slot] = leaders[slot] == slot ? value_at(frame, node, slot) : values[leaders[slot]];
     return values;
 }
 
@@ -111,6 +53,8 @@ Local **frame_values(Frame *frame, const Node *node) {
         load_stream(frame, stream_of(sweep, node));
     else if (node->op == NODE_SEGMENT)
         *values = search_segment(frame, node);
+    else if (node->op == NODE_DIV && node->type == TYPE_F32)
+        *values = divide_node(frame, node);
     else
         *values = node_is_reduction(node) ? reduce_node(frame, node) : operate(frame, node);
     const Facts *facts = &sweep->facts[node->id];
