@@ -99,6 +99,7 @@ typedef struct {
     Step list[POSITION_BITS + MOST_STRANDS + 1];
     int count;
     int64_t alignment; // of the tile's first element
+    int64_t next_tile; // about how far that lies from the next block's
     int copies;        // members that are not a step
 } Steps;
 
@@ -116,13 +117,17 @@ static void find_steps(Steps *steps, const Spread *spread, int stream) {
     const struct Strides *strides = &braid->strides[stream];
     int members = braid->sweep->streams[stream].count;
     steps->count = 0;
+    steps->next_tile = 0;
+    bool is_first = true;
     steps->alignment = strides->alignment;
     steps->copies = strides->member_stride ? 1 : members;
     add_step(steps, (Step){strides->member_stride, members, BY_SLOT});
     for (int s = 0; s < braid->count; s++) {
+        Digits digits = spread->digits[s];
+        bool has_more = braid->strands[s].length->high > digits_extent(digits), leads = is_first && has_more;
+        is_first &= !has_more;
         if (!(braid->strands[s].mask & braid->sweep->streams[stream].axes))
             continue;
-        Digits digits = spread->digits[s];
         const int counts[] = {digits.width, digits.lanes, digits.waves, digits.depth},
                   by[] = {BY_SLOT, BY_LANE, BY_WAVE, BY_SLOT};
         const int64_t *stride = strides->of_bit[s];
@@ -132,7 +137,9 @@ static void find_steps(Steps *steps, const Spread *spread, int stream) {
                 add_step(steps, (Step){*stride++, 2, by[i]});
         if (odd > 1)
             add_step(steps, (Step){*stride, odd, BY_SLOT});
-        if (braid->strands[s].length->high > digits_extent(digits))
+        if (leads)
+            steps->next_tile = *stride;
+        if (has_more)
             steps->alignment = lowest_bit(steps->alignment, stride[0] | stride[1]);
     }
 }
@@ -190,5 +197,6 @@ Layout layout_of(const Spread *spread, int stream, const Chip *chip) {
     layout.lines = lines.runs * (larger(lines.run_bytes / chip->line_bytes, 1) + lines.misalignment / 2);
     layout.tile = footprint(&steps, BY_ANY, 1, bits, chip->sector_bytes);
     layout.tile.runs *= steps.copies;
+    layout.is_continued = steps.next_tile && (double)steps.next_tile * bits <= 16 * layout.tile.run_bytes;
     return layout;
 }

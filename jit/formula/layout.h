@@ -33,6 +33,7 @@ typedef struct {
     double lines;      // that this instruction touches
     Footprint tile;
     double tile_elements;
+    bool is_continued; // the next block goes on with its runs
 } Layout;
 
 Layout layout_of(const Spread *spread, int stream, const Chip *chip);

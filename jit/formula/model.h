@@ -1,33 +1,35 @@
-// The cost model of spreads. It adds up what one block asks of each part of a compute unit, in cycles, and
-// takes the time to be a little more than the largest. Its constants were fitted on an H100.
+// The cost model of spreads. It turns a block's demands into cycles for each part of a compute unit, and
+// takes the time to be a little more than the largest. Its constants, and those of demands.c, were fitted on
+// an H100.
 #ifndef WEFT_JIT_FORMULA_MODEL_H
 #define WEFT_JIT_FORMULA_MODEL_H
 
-#include "jit/formula/layout.h"
+#include "jit/formula/demands.h"
 
-typedef enum { LIMIT_MEMORY, LIMIT_CACHE, LIMIT_ACCESSES, LIMIT_ISSUE, LIMIT_LATENCY, LIMIT_COUNT } Limit;
+typedef enum {
+    LIMIT_MEMORY,
+    LIMIT_CACHE,
+    LIMIT_ACCESSES,
+    LIMIT_ISSUE,
+    LIMIT_LATENCY,
+    LIMIT_DISPATCH,
+    LIMIT_COUNT
+} Limit;
 
 typedef struct {
     double score;               // lower is better
-    double share;               // of the speed of a plain copy of the same bytes, at large sizes
+    double shares[SIZES_COUNT]; // of the speed of a plain copy of the same bytes
     double cycles[LIMIT_COUNT]; // for each block
     double blocks, instructions;
-    int registers, resident; // in a thread; blocks on a compute unit
+    int registers; // in a thread
+    int resident;  // blocks on a compute unit
 } Verdict;
 
-// What does not change from one spread of a sweep to another.
-typedef struct {
-    const Chip *chip;
-    const Probe *probe;
-    double *bytes[SIZES_COUNT]; // by stream: that it must move
-    struct Work *work;
-    int work_count, depth, height;
-} Model;
-
-Model *model_new(const Probe *probe, const Chip *chip);
-
-// With `chooses_staging` it also sets spread->staged, to the streams that gain by it and fit.
+// See demands_of() for `chooses_staging`.
 Verdict model_weigh(const Model *model, Spread *spread, bool chooses_staging);
+
+// The blocks that the compiler should leave registers for, without having to spill.
+int model_least_resident(const Verdict *verdict, int threads);
 
 const char *limit_name(Limit limit);
 Limit verdict_limit(const Verdict *verdict);

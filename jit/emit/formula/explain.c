@@ -120,14 +120,14 @@ static void explain_sweep(Printer *printer, const SweepPlan *plan, const Chip *c
     explain_streams(printer, spread, chip);
     print_line(printer, "each thread: about %.0f instructions and %d registers", verdict->instructions,
                verdict->registers);
-    print_line(printer, "the model expects %.2f of a copy's speed, limited by %s", verdict->share,
-               limit_name(verdict_limit(verdict)));
-    if (verdict->share < SLOW)
+    print_line(printer, "the model expects %.2f of a copy's speed, limited by %s",
+               verdict->shares[SIZES_LARGE], limit_name(verdict_limit(verdict)));
+    if (verdict->shares[SIZES_LARGE] < SLOW)
         explain_slowness(printer, plan, chip);
     printer->depth--;
     print_line(printer, "the best candidates, with the share of a copy's speed that the model expects:");
     for (int i = 0; i < plan->count && i < ALTERNATIVES; i++)
-        print_line(printer, "    %.2f  %s", plan->ranked[i].verdict.share,
+        print_line(printer, "    %.2f  %s", plan->ranked[i].verdict.shares[SIZES_LARGE],
                    spread_text(&plan->ranked[i].spread));
     print_line(printer, "where a pointer is not aligned to those widths: %s",
                spread_text(&plan->spare.spread));

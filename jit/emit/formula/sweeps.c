@@ -6,9 +6,6 @@
 #include "jit/emit/formula/thread.h"
 #include "protocol/base/integers.h"
 
-// Registers are limited to leave room for this many threads on a compute unit, unless a spread needs more.
-enum { USUAL_RESIDENT_THREADS = 1024, UNIT_REGISTERS = 65536, SPARE_REGISTERS = 16 };
-
 typedef struct {
     const FormulaPlan *plan;
     EntryPoint entry;
@@ -96,12 +93,10 @@ static void emit_ranges(SweepKernel *kernel) {
 
 static int resident_blocks(const SweepKernel *kernel) {
     const FormulaPlan *plan = kernel->plan;
-    int64_t threads = USUAL_RESIDENT_THREADS;
+    int64_t blocks = plan->count ? plan->chip->shared_per_unit / (kernel->needs.shared_bytes + 1) : 1;
     for (int i = 0; i < plan->count; i++)
-        threads =
-            min64(threads, UNIT_REGISTERS / (plan->sweeps[i].aligned.verdict.registers + SPARE_REGISTERS));
-    return (int)max64(
-        1, min64(threads / plan->threads, plan->chip->shared_per_unit / (kernel->needs.shared_bytes + 1)));
+        blocks = min64(blocks, model_least_resident(&plan->sweeps[i].aligned.verdict, plan->threads));
+    return (int)blocks;
 }
 
 JitKernel emit_sweeps(const FormulaPlan *plan) {

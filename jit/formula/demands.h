@@ -1,0 +1,33 @@
+// Counts what one block of a spread asks of a compute unit, from the sweep's nodes and its streams' layouts.
+#ifndef WEFT_JIT_FORMULA_DEMANDS_H
+#define WEFT_JIT_FORMULA_DEMANDS_H
+
+#include "jit/formula/layout.h"
+
+// What does not change from one spread of a sweep to another.
+typedef struct {
+    const Chip *chip;
+    const Probe *probe;
+    double *bytes[SIZES_COUNT]; // by stream: that it must move
+    struct Work *work;
+    int work_count, depth, height;
+} Model;
+
+Model *model_new(const Probe *probe, const Chip *chip);
+
+// At large sizes.
+typedef struct {
+    double memory_bytes;          // with what short runs waste
+    double cache_cycles;          // between the unit and the last cache
+    double access_cycles;         // in the unit's first cache and shared memory
+    double instructions, code;    // of a thread, as run and as written
+    double loaded_words, results; // that a thread holds
+    double barriers, exchanges;   // that it waits for, one after another
+    double waits;                 // likewise, for memory
+    double blocks[SIZES_COUNT], turns[SIZES_COUNT];
+} Demands;
+
+// With `chooses_staging` it also sets spread->staged, to the streams that gain by it and fit.
+Demands demands_of(const Model *model, Spread *spread, bool chooses_staging);
+
+#endif
