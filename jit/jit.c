@@ -11,11 +11,16 @@
 #include "jit/nest/terms.h"
 #include "jit/passes.h"
 #include "jit/schedule/verify.h"
+#include "jit/search/together.h"
 #include "protocol/base/integers.h"
 
 enum { MOST_PLANS = 256 };
 
 void jit_verify(const KernelPlan *plan) {
+    for (int i = 0; i < plan->shuffle_count; i++) {
+        ARENA_ASSERT(plan->pool->arena, plan->shuffles[i].threads == plan->threads);
+        shuffle_verify(&plan->shuffles[i]);
+    }
     for (const MovePlan *move = plan->moves; move < plan->moves + plan->count; move++) {
         ARENA_ASSERT(plan->pool->arena, move->aligned.route->plan.threads == plan->threads);
         route_verify(move->aligned.route);
@@ -36,7 +41,9 @@ KernelPlan jit_plan(Arena *arena, Request *request, const JitOptions *options) {
     if (mirrored) {
         Request writes = mirror_writes(request);
         clash_check(arena, &writes);
-        return plan_kernel(pool, request, &mirrored, 1, options);
+        KernelPlan plan = plan_kernel(pool, request, &mirrored, 1, options);
+        jit_verify(&plan);
+        return plan;
     }
 
     // Prove that no element is written twice.
@@ -51,13 +58,15 @@ KernelPlan jit_plan(Arena *arena, Request *request, const JitOptions *options) {
     }
 
     // Rewrite the nests whose obvious order is slow.
-    for (int i = 0; i < count && options_allow_rewrites(options); i++) {
+    bool rewrites = options_allow_rewrites(options);
+    for (int i = 0; i < count && rewrites; i++) {
         nest_follow_pages(nests[i]);
         nest_gather_terms(nests[i]);
     }
 
-    // Choose a plan for each nest, and build its route.
-    KernelPlan plan = plan_kernel(pool, request, nests, count, options);
+    // Join the nests that share rows or can share code, choose a plan for each, and build its route.
+    KernelPlan plan = rewrites ? plan_together(pool, request, nests, count, options)
+                               : plan_kernel(pool, request, nests, count, options);
 
     // Check the routes, so that a fault of ours is an error and never a wrong kernel.
     jit_verify(&plan);
@@ -130,7 +139,7 @@ static void list_plans(void *context) {
     Planned plan = plan_that_fits(entry, &(JitKernel){0});
     int most = (int)max64(1, min64(entry->most, MOST_PLANS));
     *entry->plans = plan.has_sweeps ? formula_alternatives(&plan.sweeps, most, entry->count)
-                                    : plan_alternatives(&plan.routes, most, entry->count);
+                                    : plan_together_alternatives(&plan.routes, most, entry->count);
 }
 
 bool jit_plans(Arena *arena, Request *request, const JitOptions *options, int most, const char ***plans,

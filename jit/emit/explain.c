@@ -3,6 +3,7 @@
 #include "jit/emit/explain.h"
 
 #include "jit/emit/print.h"
+#include "jit/emit/reasons.h"
 #include "protocol/base/integers.h"
 
 #include <inttypes.h>
@@ -106,25 +107,10 @@ static void explain_nest(Printer *printer, const Nest *nest) {
     printer->depth--;
 }
 
-static const char *reason(const Route *route) {
-    if (route->goal.nest->is_mirrored)
-        return "it transposes in place, so each block reads a tile and its mirror image into shared memory, "
-               "half of its threads each, before it writes either";
-    if (route->plan.staged)
-        return "the two sides' fast axes or alignments differ, so each tile is read in the source's order "
-               "into shared memory, and written in the destination's";
-    if (route->plan.depth > 1)
-        return "a short axis lies inside the vectors, so each thread loads whole vectors, shuffles them, and "
-               "stores whole vectors";
-    if (route_widest(route, SRC) == 0)
-        return "nothing is read, so each thread stores whole vectors";
-    return "neighbouring threads can use neighbouring bytes on both sides without shared memory";
-}
-
 static void explain_route(Printer *printer, Choice choice) {
     const Route *route = choice.route;
     const Cost *cost = &choice.cost;
-    print_line(printer, "schedule: %s, because %s", plan_schedule(&route->plan), reason(route));
+    explain_route_reasons(printer, route);
     printer->depth++;
     print_line(printer, "plan: %s", plan_text(&route->plan));
     print_line(printer, "%sblocks: %s, of %d threads and %d bytes of shared memory",
@@ -161,9 +147,11 @@ static void explain_bytes(Printer *printer, const Goal *goal) {
     Expr *indices = nest_run_length(goal->nest, DST, goal->nest->rank);
     int read = goal->nest->operands[SRC].view ? goal_element_size(goal, SRC) : 0,
         written = goal_element_size(goal, DST);
-    print_line(printer, "bytes moved, counting every index: %s read, %s written",
-               print_expr(printer, expr_times(printer->pool, indices, read)),
-               print_expr(printer, expr_times(printer->pool, indices, written)));
+    print_line(
+        printer, "bytes moved, counting every index: %s read, %s written",
+        print_expr(printer, expr_times(printer->pool,
+                                       expr_times(printer->pool, indices, goal->nest->term_count), read)),
+        print_expr(printer, expr_times(printer->pool, indices, written)));
 }
 
 void explain_chip(Printer *printer, const Chip *chip) {
@@ -176,26 +164,62 @@ void explain_guards(Printer *printer) {
         print_line(printer, "\nrules checked at each launch: %d", printer->pool->program->guard_count);
 }
 
+static void explain_move(Printer *printer, const KernelPlan *plan, const MovePlan *move) {
+    explain_nest(printer, move->aligned.route->goal.nest);
+    explain_bytes(printer, &move->aligned.route->goal);
+    explain_route(printer, move->aligned);
+    if (!plan->is_plain)
+        explain_alternatives(printer, move);
+}
+
+static void explain_shuffle(Printer *printer, const ShufflePlan *plan) {
+    explain_shuffle_reasons(printer, plan);
+    printer->depth++;
+    print_line(printer, "plan: %s", shuffle_text(plan));
+    print_line(printer, "blocks: %s, of %d threads and %d bytes of shared memory",
+               print_expr(printer, plan->blocks), plan->threads, plan->shared_bytes);
+    printer->depth--;
+}
+
+// Each move's leader is the one under which their common plan is explained; -1 if it writes nothing.
+static void find_leaders(const KernelPlan *plan, int *leaders) {
+    for (int i = 0; i < plan->request->move_count; i++)
+        leaders[i] = -1;
+    for (const MovePlan *move = plan->moves; move < plan->moves + plan->count; move++) {
+        const Nest *nest = move->goal.nest;
+        leaders[nest->move] = nest->move;
+        for (int m = 0; nest->family && m < nest->family->count; m++)
+            leaders[nest->family->members[m].nest->move] = nest->move;
+    }
+    for (int i = 0; i < plan->shuffle_count; i++) {
+        const Shuffle *shuffle = plan->shuffles[i].shuffle;
+        const Strips *own = shuffle->kind == SHUFFLE_JOIN ? &shuffle->in : &shuffle->out;
+        for (int k = 0; k < own->count; k++)
+            leaders[own->strips[k].nest->move] = shuffle->copy->move;
+    }
+}
+
 const char *explain_plan(const KernelPlan *plan) {
     const Request *request = plan->request;
     Text text = {.arena = plan->pool->arena};
     Printer printer = {.pool = plan->pool, .request = request, .style = STYLE_PROSE, .out = &text};
     explain_chip(&printer, plan->chip);
-    const MovePlan *move = plan->moves;
+    int leaders[MAX_MOVES];
+    find_leaders(plan, leaders);
     for (int i = 0; i < request->move_count; i++) {
         print_line(&printer, "%s", "");
         for (int k = 0; k < request->moves[i].graph->view_count; k++)
             explain_view(&printer, &request->moves[i].graph->views[k].view);
-        if (move == plan->moves + plan->count || move->goal.nest->move != i) {
+        if (leaders[i] < 0)
             print_line(&printer, "schedule: none, because the move writes nothing");
-            continue;
-        }
-        explain_nest(&printer, move->aligned.route->goal.nest);
-        explain_bytes(&printer, &move->aligned.route->goal);
-        explain_route(&printer, move->aligned);
-        if (!plan->is_plain)
-            explain_alternatives(&printer, move);
-        move++;
+        else if (leaders[i] != i)
+            print_line(&printer, "schedule: together with moves[%d]", leaders[i]);
+        for (int k = 0; k < plan->count; k++)
+            if (plan->moves[k].goal.nest->move == i)
+                explain_move(&printer, plan, &plan->moves[k]);
+        for (int k = 0; k < plan->shuffle_count; k++)
+            if (plan->shuffles[k].shuffle->copy->move == i)
+                explain_shuffle(&printer, &plan->shuffles[k]);
     }
     explain_guards(&printer);
     return text.data;

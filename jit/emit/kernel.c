@@ -2,13 +2,14 @@
 // route if the pointers allow, and else the spare one, whose tiles the same blocks share out.
 #include "jit/emit/kernel.h"
 
+#include "jit/emit/entry.h"
+#include "jit/emit/family.h"
 #include "jit/emit/pair.h"
 #include "jit/emit/phase.h"
 #include "jit/emit/prelude.h"
+#include "jit/emit/shuffle.h"
 #include "jit/schedule/pairs.h"
 #include "protocol/base/integers.h"
-
-extern const char DEVICE_ACCESS[], DEVICE_EDGES[];
 
 // The registers that the compiler may use leave room for this many threads on a compute unit.
 enum { LEAST_RESIDENT_THREADS = 1024 };
@@ -17,9 +18,7 @@ typedef struct {
     const KernelPlan *plan;
     ExprPool *pool;
     Printer *printer;
-    Expr *blocks;
-    int64_t most_blocks; // in one launch
-    bool strides;        // there can be more than that, and then a launch has just so many
+    bool strides; // there can be more than that, and then a launch has just so many
     bool needs_edges;
     int shared_bytes;
     int halves; // of a block, each with a tile of its own: 2 for a transpose in place, else 1
@@ -106,12 +105,9 @@ static void emit_spare_route(Kernel *kernel, const MovePlan *move, const char *f
     print_settle(printer, INDEX_SRC_SKEW);
 }
 
-static void emit_move(Kernel *kernel, const MovePlan *move, Expr *first_block) {
+static void emit_move(Kernel *kernel, const MovePlan *move, const char *tile) {
     Printer *printer = kernel->printer;
     const Route *route = move->aligned.route;
-    const char *tile = expr_is(first_block, 0) ? "block"
-                                               : arena_printf(kernel->pool->arena, "block - %s",
-                                                              print_operand(printer, first_block));
     if (move->spare.route)
         print_open(printer, "if (%s)", alignment_test(kernel, route));
     bool has_idle_blocks = blocks_of(kernel->pool, move) != turns_of(route);
@@ -128,128 +124,132 @@ static void emit_move(Kernel *kernel, const MovePlan *move, Expr *first_block) {
     }
 }
 
-static void emit_moves(Kernel *kernel) {
+// A kernel's blocks are dealt out in ranges: one for each move or family, and then one for each shuffle.
+static Expr *range_length(const KernelPlan *plan, int range) {
+    if (range >= plan->count)
+        return plan->shuffles[range - plan->count].blocks;
+    const Family *family = plan->moves[range].goal.nest->family;
+    Expr *blocks = blocks_of(plan->pool, &plan->moves[range]);
+    return family ? family_blocks(family, blocks) : blocks;
+}
+
+static void emit_range(Kernel *kernel, int range, Expr *first) {
     Printer *printer = kernel->printer;
     const KernelPlan *plan = kernel->plan;
+    const MovePlan *move = range < plan->count ? &plan->moves[range] : NULL;
+    if (move && move->goal.nest->family) {
+        Diversion diversion;
+        emit_family_begin(printer, move->goal.nest->family, &diversion);
+        emit_move(kernel, move, "own_block");
+        emit_family_end(printer, &diversion, first, blocks_of(kernel->pool, move));
+        return;
+    }
+    const char *block = expr_is(first, 0)
+                            ? "block"
+                            : arena_printf(kernel->pool->arena, "block - %s", print_operand(printer, first));
+    if (move) {
+        emit_move(kernel, move, block);
+        return;
+    }
+    emit_shuffle(printer, &plan->shuffles[range - plan->count], block);
+    if (kernel->strides)
+        print_line(printer, "barrier(); // before the next tile replaces this one");
+}
+
+static void emit_ranges(Kernel *kernel) {
+    Printer *printer = kernel->printer;
+    int count = kernel->plan->count + kernel->plan->shuffle_count;
     Expr *first = expr_const(kernel->pool, 0);
-    for (int i = 0; i < plan->count; i++) {
-        Expr *end = expr_add(kernel->pool, first, blocks_of(kernel->pool, &plan->moves[i]));
+    for (int i = 0; i < count; i++) {
+        Expr *end = expr_add(kernel->pool, first, range_length(kernel->plan, i));
         const char *condition =
-            i + 1 < plan->count ? arena_printf(kernel->pool->arena, "block < %s", print_expr(printer, end))
-                                : NULL;
+            i + 1 < count ? arena_printf(kernel->pool->arena, "block < %s", print_expr(printer, end)) : NULL;
         if (i > 0)
             print_else(printer, condition);
         else if (condition)
             print_open(printer, "if (%s)", condition);
-        emit_move(kernel, &plan->moves[i], first);
+        emit_range(kernel, i, first);
         first = end;
     }
-    if (plan->count > 1)
+    if (count > 1)
         print_close(printer);
 }
 
-static void emit_body(Kernel *kernel) {
+static void emit_body(Kernel *kernel, const EntryPoint *entry) {
     Printer *printer = kernel->printer;
     if (kernel->shared_bytes)
         print_line(printer, "WEFT_SHARED(shared, %d);", kernel->shared_bytes);
     if (kernel->halves > 1)
         emit_pair_threads(printer, kernel->plan->threads);
     else
-        print_line(printer, "const i32 thread = thread_index();");
-    if (kernel->strides)
-        print_open(printer, "for (%s block = block_index(); block < %s; block += %lld)",
-                   print_type(expr_times(kernel->pool, kernel->blocks, 2)),
-                   print_expr(printer, kernel->blocks), (long long)kernel->most_blocks);
-    else
-        print_line(printer, "const i32 block = block_index();");
-    emit_moves(kernel);
-    if (kernel->strides)
-        print_close(printer);
+        print_index(printer, expr_index(kernel->pool, INDEX_THREAD, kernel->plan->threads), "thread_index()");
+    entry_begin_blocks(entry);
+    emit_ranges(kernel);
+    entry_end_blocks(entry);
+    print_settle(printer, INDEX_THREAD);
 }
 
-static void emit_signature(const Kernel *kernel, Text *out) {
-    const Printer *printer = kernel->printer;
-    const Request *request = kernel->plan->request;
-    int threads = kernel->plan->threads * kernel->halves,
-        most_blocks = kernel->plan->chip->shared_per_unit / (kernel->shared_bytes + 1);
-    text_printf(out, "\nWEFT_KERNEL(%d, %d) weft_move(", threads,
-                (int)min64(LEAST_RESIDENT_THREADS / threads, most_blocks));
-    for (int i = 0; i < request->buffer_count; i++) {
-        const Buffer *buffer = &request->buffers[i];
-        const char *type = emit_element_type(DTYPES[buffer->dtype].size);
-        text_printf(out, "%s%s%s *%s%s",
-                    i == 0  ? ""
-                    : i % 3 ? ", "
-                            : ",\n        ",
-                    buffer->written ? "" : "const ", type,
-                    buffer->read && buffer->written ? "" : "__restrict__ ", print_buffer(printer, i));
-    }
-    for (int i = 0; i < printer->scalar_count; i++)
-        text_printf(out, "%si%d s%d", i % 10 ? ", " : ",\n        ", 8 * printer->scalars[i].size, i);
-    text_printf(out, ") {\n");
+// 1 if the nest, or any member of its family, has anything to write; else 0.
+static Expr *writes_anything(const Nest *nest) {
+    ExprPool *pool = nest->pool;
+    Expr *size = expr_min(pool, nest_run_length(nest, DST, nest->rank),
+                          expr_from_value(pool, nest->operands[DST].view->extent));
+    Expr *any = expr_min(pool, size, expr_const(pool, 1));
+    return nest->family ? expr_min(pool, family_blocks(nest->family, any), expr_const(pool, 1)) : any;
 }
 
-// 0 if no move has anything to write. Then nothing is launched, and pointers may be null.
-static Expr *has_work(const KernelPlan *plan) {
-    ExprPool *pool = plan->pool;
-    Expr *any = expr_const(pool, 0), *one = expr_const(pool, 1);
-    for (const MovePlan *move = plan->moves; move < plan->moves + plan->count; move++) {
-        const Nest *nest = move->goal.nest;
-        Expr *size = expr_min(pool, nest_run_length(nest, DST, nest->rank),
-                              expr_from_value(pool, nest->operands[DST].view->extent));
-        any = expr_max(pool, any, expr_min(pool, size, one));
-    }
-    return any;
+static void account_for_move(Kernel *kernel, const MovePlan *move, JitKernel *result) {
+    const Route *route = move->aligned.route;
+    const Route *const routes[] = {route, move->spare.route};
+    for (size_t i = 0; i < sizeof routes / sizeof *routes; i++)
+        kernel->shared_bytes = (int)max64(kernel->shared_bytes, routes[i] ? routes[i]->shared_bytes : 0);
+    result->widest_load = (int)max64(result->widest_load, route_widest(route, SRC));
+    result->widest_store = (int)max64(result->widest_store, route_widest(route, DST));
+}
+
+static void account_for_shuffle(Kernel *kernel, const ShufflePlan *plan, JitKernel *result) {
+    const NestOperand *operands = plan->shuffle->copy->operands;
+    kernel->shared_bytes = (int)max64(kernel->shared_bytes, plan->shared_bytes);
+    result->widest_load = (int)max64(result->widest_load, (int64_t)plan->width * operands[SRC].size);
+    result->widest_store = (int)max64(result->widest_store, (int64_t)plan->width * operands[DST].size);
 }
 
 JitKernel emit_kernel(const KernelPlan *plan) {
     ExprPool *pool = plan->pool;
-    Request *request = plan->request;
     Text body = {.arena = pool->arena}, source = {.arena = pool->arena};
-    Printer *printer = ARENA_NEW(pool->arena, Printer, 1);
-    *printer = (Printer){.pool = pool,
-                         .request = request,
-                         .style = STYLE_KERNEL,
-                         .out = &body,
-                         .depth = 1,
-                         .scopes = {0, 1},
-                         .scope_count = 1};
-    Kernel kernel = {.plan = plan, .pool = pool, .printer = printer, .blocks = expr_const(pool, 0)};
+    Prelude prelude = {.library = {.arena = pool->arena}, .functions = {.arena = pool->arena}};
+    Kernel kernel = {.plan = plan,
+                     .pool = pool,
+                     .printer = entry_printer(pool, plan->request, &body),
+                     .halves = plan->count && plan->moves->goal.nest->is_mirrored ? 2 : 1};
+    EntryPoint entry = {kernel.printer, plan->chip, plan->threads * kernel.halves, expr_const(pool, 0),
+                        expr_const(pool, 0)};
     JitKernel result = {.plan = plan->text};
-    for (const MovePlan *move = plan->moves; move < plan->moves + plan->count; move++) {
-        const Route *route = move->aligned.route;
-        kernel.blocks = expr_add(pool, kernel.blocks, blocks_of(pool, move));
-        kernel.shared_bytes =
-            (int)max64(kernel.shared_bytes,
-                       max64(route->shared_bytes, move->spare.route ? move->spare.route->shared_bytes : 0));
-        result.widest_load = (int)max64(result.widest_load, route_widest(route, SRC));
-        result.widest_store = (int)max64(result.widest_store, route_widest(route, DST));
+    for (int i = 0; i < plan->count + plan->shuffle_count; i++) {
+        const Nest *nest =
+            i < plan->count ? plan->moves[i].goal.nest : plan->shuffles[i - plan->count].shuffle->copy;
+        if (i < plan->count)
+            account_for_move(&kernel, &plan->moves[i], &result);
+        else
+            account_for_shuffle(&kernel, &plan->shuffles[i - plan->count], &result);
+        entry.blocks = expr_add(pool, entry.blocks, range_length(plan, i));
+        entry.has_work = expr_max(pool, entry.has_work, writes_anything(nest));
+        prelude_add(&prelude, &nest->values, nest->move);
     }
-    kernel.halves = plan->count && plan->moves->goal.nest->is_mirrored ? 2 : 1;
     if (kernel.halves > 1)
         kernel.shared_bytes = 2 * (int)round_up(kernel.shared_bytes, VECTOR_BYTES);
-    int threads = plan->threads * kernel.halves;
-    kernel.most_blocks = min64(plan->chip->max_threads / threads, INT32_MAX);
-    kernel.strides = kernel.blocks->high > kernel.most_blocks;
-    emit_body(&kernel);
-    ARENA_ASSERT(pool->arena, printer->depth == 1);
+    kernel.strides = entry_strides(&entry);
+    emit_body(&kernel, &entry);
 
-    emit_prelude(&source, request);
-    text_printf(&source, "\n%s%s%s", DEVICE_ACCESS, kernel.needs_edges ? "\n" : "",
-                kernel.needs_edges ? DEVICE_EDGES : "");
-    emit_signature(&kernel, &source);
+    library_use(&prelude.library, kernel.needs_edges ? PART_EDGES : PART_ACCESS);
+    if (plan->shuffle_count)
+        library_use(&prelude.library, PART_SHUFFLE);
+    prelude_emit(&prelude, &source);
+    int fitting_blocks = plan->chip->shared_per_unit / (kernel.shared_bytes + 1);
+    entry_signature(&entry, (int)min64(LEAST_RESIDENT_THREADS / entry.threads, fitting_blocks), &source);
     text_printf(&source, "%s}\n", body.data);
     result.source = source.data;
     result.shared_bytes = kernel.shared_bytes;
-    result.launch =
-        (Launch){.entry = "weft_move",
-                 .program = request->program,
-                 .buffer_count = request->buffer_count,
-                 .buffers = request->buffers,
-                 .scalar_count = printer->scalar_count,
-                 .scalars = printer->scalars,
-                 .block = threads,
-                 .grid = expr_to_value(pool, expr_min(pool, kernel.blocks,
-                                                      expr_times(pool, has_work(plan), kernel.most_blocks)))};
+    result.launch = entry_launch(&entry);
     return result;
 }

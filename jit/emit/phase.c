@@ -21,6 +21,14 @@ const char *emit_element_type(int size) {
     return NAMES[__builtin_ctz((unsigned)size)];
 }
 
+const char *emit_uniform_argument(Printer *printer, const Values *values, int count) {
+    if (!values->uniform)
+        return "";
+    int size = DTYPES[real_dtype(values->uniform)].size;
+    return arena_printf(printer->pool->arena, ", filled<%s, %d>(%s)", emit_element_type(size), count,
+                        print_bits(printer, values->uniform_bits, size));
+}
+
 static int element_size(const Emitter *e, int operand) {
     return goal_element_size(&e->route->goal, phase_is_shared(e->phase, operand) ? DST : operand);
 }
@@ -202,17 +210,13 @@ static bool always_hold(const Transfer *store, Expr *const *conditions) {
 // The pad value is not scaled or converted, so it goes in afterwards.
 static const char *converted(Emitter *e, const Transfer *store) {
     Printer *printer = e->printer;
-    const Values *values = &e->nest->values;
+    
     Text others = {.arena = printer->pool->arena};
-    text_printf(&others, "%s", "");
+    
     for (int operand = SRC + 1; operand < e->nest->read_count; operand++)
         text_printf(&others, ", %s", gathered(e, operand, store));
-    if (values->uniform) {
-        int size = DTYPES[real_dtype(values->uniform)].size;
-        text_printf(&others, ", filled<%s, %d>(%s)", emit_element_type(size), store->count,
-                    print_bits(printer, values->uniform_bits, size));
-    }
-    const char *name = print_name(printer, "y"), *vector = vector_of(e, DST, store->count);
+    text_printf(&others, "%s", emit_uniform_argument(printer, &e->nest->values, store->count));
+const char *name = print_name(printer, "y"), *vector = vector_of(e, DST, store->count);
     print_line(printer, "Vec<%s> %s = convert%d(%s%s);", vector, name, e->nest->move, gathered(e, SRC, store),
                others.data);
     if (!always_hold(store, e->phase->source_valid))

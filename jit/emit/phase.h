@@ -9,6 +9,9 @@
 // True if the statements need device/edges.hip.
 bool emit_phase(Printer *printer, const Route *route, const Phase *phase);
 
+// The last argument of a conversion of `count` elements, with its comma; empty if it takes no such number.
+const char *emit_uniform_argument(Printer *printer, const Values *values, int count);
+
 // The unsigned type that carries elements of this size.
 const char *emit_element_type(int size);
 

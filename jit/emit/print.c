@@ -87,11 +87,22 @@ const char *print_name(Printer *printer, const char *stem) {
     return FORMAT(printer, "%s%d", stem, printer->name_count++);
 }
 
+bool print_buffer_differs(const Family *family, int place) {
+    for (int m = 1; m < family->count; m++)
+        if (family->members[m].buffers[place] != family->members->buffers[place])
+            return true;
+    return false;
+}
+
 const char *print_buffer(const Printer *printer, int buffer) {
     const Buffer *b = &printer->request->buffers[buffer];
     if (printer->style == STYLE_PROSE)
         return b->name;
-    return FORMAT(printer, "%s_%d", b->is_table ? "table" : b->written ? "out" : "in", buffer);
+    const char *role = b->is_table ? "table" : b->written ? "out" : "in";
+    for (int place = 0; printer->family && place < printer->family->buffer_count; place++)
+        if (printer->family->members->buffers[place] == buffer && print_buffer_differs(printer->family, place))
+            return FORMAT(printer, "own_%s%d", role, place);
+    return FORMAT(printer, "%s_%d", role, buffer);
 }
 
 bool expr_is_wide(const Expr *e) {
@@ -102,14 +113,29 @@ const char *print_type(const Expr *e) {
     return expr_is_wide(e) ? "i64" : "i32";
 }
 
+// The scalar's place in a list, to which it is added if it is new.
+static int place_of(Arena *arena, Scalar **list, int *count, Scalar scalar) {
+    for (int i = 0; i < *count; i++)
+        if ((*list)[i].value == scalar.value && (*list)[i].size == scalar.size)
+            return i;
+    *ARENA_PUSH(arena, *list, *count) = scalar;
+    return *count - 1;
+}
+
 static const char *scalar(Printer *printer, Value value, int size) {
-    int i = 0;
-    while (i < printer->scalar_count &&
-           (printer->scalars[i].value != value || printer->scalars[i].size != size))
-        i++;
-    if (i == printer->scalar_count)
-        *ARENA_PUSH(printer->pool->arena, printer->scalars, printer->scalar_count) = (Scalar){value, size};
-    return FORMAT(printer, "s%d", i);
+    Arena *arena = printer->pool->arena;
+    if (printer->family && member_value(printer->family, 0, value) != value)
+        return FORMAT(printer, "n%d", place_of(arena, &printer->blanks, &printer->blank_count, (Scalar){value, size}));
+    return FORMAT(printer, "s%d", place_of(arena, &printer->scalars, &printer->scalar_count, (Scalar){value, size}));
+}
+
+const char *print_scalar(Printer *printer, Scalar wanted) {
+    int64_t number;
+    if (!program_is_const(printer->pool->program, wanted.value, &number))
+        return scalar(printer, wanted.value, wanted.size);
+    if (wanted.size == 4)
+        return FORMAT(printer, "%" PRId32, (int32_t)number);
+    return FORMAT(printer, "(i64)0x%" PRIx64 "ull", (uint64_t)number);
 }
 
 const char *print_bits(Printer *printer, Value value, int size) {
@@ -140,7 +166,7 @@ static bool comes_from_host(const Printer *printer, const Expr *e) {
 }
 
 static bool is_leaf(const Printer *printer, const Expr *e) {
-    return expr_is_const(e) || e->op == EXPR_AXIS || e->op == EXPR_INDEX || e->op == EXPR_LOCAL ||
+    return expr_is_const(e) || e->op == EXPR_AXIS || e->op == EXPR_INDEX || e->op == EXPR_LOCAL || e->op == EXPR_LAUNCH ||
            e->op == EXPR_VARIABLE || comes_from_host(printer, e);
 }
 
@@ -399,7 +425,9 @@ static const char *text_of_leaf(Printer *printer, Expr *e) {
     }
     if (printer->style == STYLE_KERNEL)
         return scalar(printer, expr_to_value(printer->pool, e), expr_is_wide(e) ? 8 : 4);
-    const Variable *variable = &printer->pool->program->variables[e->number];
+    if (e->op == EXPR_LAUNCH)
+return FORMAT(printer, "n%d", (int)e->number);
+const Variable *variable = &printer->pool->program->variables[e->number];
     const char *name =
         printer->style == STYLE_PROSE ? variable->name : FORMAT(printer, "v%d", (int)e->number);
     return variable->multiple == 1 ? name : FORMAT(printer, "(%s / %" PRId64 ")", name, variable->multiple);

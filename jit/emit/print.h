@@ -4,7 +4,7 @@
 #ifndef WEFT_JIT_EMIT_PRINT_H
 #define WEFT_JIT_EMIT_PRINT_H
 
-#include "jit/expr/expr.h"
+#include "jit/nest/family.h"
 #include "protocol/launch/launch.h"
 
 typedef enum {
@@ -13,7 +13,7 @@ typedef enum {
     STYLE_PROSE,    // for people
 } PrintStyle;
 
-enum { MOST_SCOPES = 16 };
+enum { MOST_SCOPES = 24 };
 
 // Set the first four fields and zero the rest.
 typedef struct {
@@ -27,6 +27,10 @@ typedef struct {
     } offers[INDEX_KINDS];
     Scalar *scalars;
     int scalar_count;
+    // Within the code that a family shares: the scalars that differ among its members.
+    const Family *family;
+    Scalar *blanks;
+    int blank_count;
 } Printer;
 
 void print_line(Printer *printer, const char *format, ...) __attribute__((format(printf, 2, 3)));
@@ -54,11 +58,17 @@ void print_hoist(Printer *printer, Expr *e);
 // A literal, or the kernel parameter that carries the value, as an unsigned integer of 4 or 8 bytes.
 const char *print_bits(Printer *printer, Value value, int size);
 
+// A literal or a parameter, as a signed integer.
+const char *print_scalar(Printer *printer, Scalar scalar);
+
 // A fresh identifier.
 const char *print_name(Printer *printer, const char *stem);
 
 // What the source calls a buffer. No name from a request is ever emitted.
 const char *print_buffer(const Printer *printer, int buffer);
+
+// Whether a family's members have different buffers at this place in their lists.
+bool print_buffer_differs(const Family *family, int place);
 
 const char *print_type(const Expr *e); // i32 or i64
 bool expr_is_wide(const Expr *e);

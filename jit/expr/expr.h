@@ -17,7 +17,8 @@ typedef enum {
     EXPR_INDEX,    // what a kernel knows of itself: `number` is an IndexKind
     EXPR_LOCAL,    // a number that the kernel has computed by other means, and holds in `name`
     EXPR_VARIABLE, // variable `number`, divided by its declared multiple
-    EXPR_PRODUCT,  // of the terms' atoms
+    EXPR_LAUNCH, // the launch program's Value `number`, whatever it is made of
+EXPR_PRODUCT,  // of the terms' atoms
     EXPR_DIV,
     EXPR_MOD,
     EXPR_XOR,
@@ -183,6 +184,7 @@ typedef struct {
 int64_t expr_evaluate(ExprPool *pool, Expr *e, const Point *point);
 
 Expr *expr_from_value(ExprPool *pool, Value value);
+Expr *expr_launch(ExprPool *pool, Value value); // the same as one leaf
 Value expr_to_value(ExprPool *pool, Expr *e); // for an expression that does not vary
 
 #endif

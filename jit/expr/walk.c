@@ -87,6 +87,7 @@ static int64_t evaluate_node(ExprPool *pool, Expr *e, const Point *point) {
     switch (e->op) {
     case EXPR_AXIS: return point->axes[e->number];
     case EXPR_INDEX: return point->indices[e->number];
+case EXPR_LAUNCH: return program_typical(pool->program, (Value)e->number);
     case EXPR_VARIABLE:
         if (point->variables)
             return point->variables[e->number] / pool->program->variables[e->number].multiple;
@@ -142,7 +143,14 @@ static Expr *from_instr(ExprPool *pool, Instr instr) {
     }
 }
 
+Expr *expr_launch(ExprPool *pool, Value value) {
+    const Instr *instr = &pool->program->instrs[value];
+    return expr_intern(pool, (Expr){.op = EXPR_LAUNCH, .number = value, .low = max64(instr->low, -INT64_MAX), .high = instr->high});
+}
+
 Expr *expr_from_value(ExprPool *pool, Value value) {
+    if (pool->program->instrs[value].is_blank)
+        return expr_launch(pool, value);
     while (pool->value_count <= value)
         *ARENA_PUSH(pool->arena, pool->of_value, pool->value_count) = NULL;
     if (!pool->of_value[value])
@@ -187,7 +195,8 @@ static void to_value(Expr *e, void *context) {
         e->value = program_op(program, INSTR_DIV, program_var(program, (int)e->number),
                               program_const(program, program->variables[e->number].multiple));
         break;
-    case EXPR_DIV: e->value = program_op(program, INSTR_DIV, a, b); break;
+    case EXPR_LAUNCH: e->value = e->number; break;
+case EXPR_DIV: e->value = program_op(program, INSTR_DIV, a, b); break;
     case EXPR_MOD: e->value = program_op(program, INSTR_MOD, a, b); break;
     case EXPR_XOR: e->value = program_op(program, INSTR_XOR, a, b); break;
     case EXPR_MIN: e->value = program_op(program, INSTR_MIN, a, b); break;

@@ -45,10 +45,6 @@ static Candidate *rank(Search search, int *count) {
     return candidates;
 }
 
-static _Noreturn void refuse_plan(Arena *arena) {
-    arena_fail(arena, ERROR_INVALID_ARGUMENT, "plan", "not a plan for this request and target");
-}
-
 // A text is never parsed, only matched, so whatever it names is a plan that the planner could have made.
 static Candidate find_by_text(const SweepPlan *plan, const char **wanted) {
     const char *end = strstr(*wanted, SEPARATOR);

@@ -37,3 +37,16 @@ Values values_of(const Graph *graph) {
             bits_of(graph, values.uniform->op == NODE_DECODE ? values.uniform->a : values.uniform);
     return values;
 }
+
+static bool nodes_match(const Values *a, const Node *x, const Values *b, const Node *y) {
+    if (!x || !y)
+        return x == y;
+    if (x == a->uniform || y == b->uniform)
+        return x == a->uniform && y == b->uniform && x->type == y->type;
+    return x->op == y->op && x->type == y->type && x->dtype == y->dtype && x->number == y->number &&
+           nodes_match(a, x->a, b, y->a) && nodes_match(a, x->b, b, y->b);
+}
+
+bool values_match(const Values *a, const Values *b) {
+    return a->adds == b->adds && nodes_match(a, a->stored, b, b->stored);
+}

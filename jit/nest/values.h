@@ -22,6 +22,9 @@ typedef struct {
 
 Values values_of(const Graph *graph);
 
+// Whether two moves that read do the same to their elements, given the same pad_bits and uniform_bits.
+bool values_match(const Values *a, const Values *b);
+
 // The type of element that has the bits of a real node.
 static inline Dtype real_dtype(const Node *node) {
     return node->type == TYPE_F64 ? DTYPE_F64 : DTYPE_F32;

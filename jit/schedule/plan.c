@@ -1,6 +1,7 @@
 // What follows from a goal and a plan by arithmetic alone.
 #include "jit/schedule/plan.h"
 
+#include "jit/nest/family.h"
 #include "protocol/base/integers.h"
 
 bool goal_reads(const Goal *goal) {
@@ -104,8 +105,9 @@ const char *plan_text(const Plan *plan) {
     text_printf(&text, "%s", plan_schedule(plan));
     if (goal->nest->merged_dst)
         text_printf(&text, " merged=%d,%d", goal->nest->merged_dst, goal->nest->merged_src);
-    if (goal->nest->page)
-        text_printf(&text, " page=%d", goal->nest->page);
+    if (goal->nest->family)
+text_printf(&text, " moves=%d", goal->nest->family->count);
+if (goal->nest->page) text_printf(&text, " page=%d", goal->nest->page);
     if (goal->nest->term_count > 1)
         text_printf(&text, " terms=%d", goal->nest->term_count);
     text_printf(&text, " run=%d/%d", plan->run_length, plan->run_axes);

@@ -118,7 +118,7 @@ static Choice choose(const Goal *goal) {
     return planner_rank(goal, 1, &count)[0];
 }
 
-static _Noreturn void refuse_plan(Arena *arena) {
+_Noreturn void refuse_plan(Arena *arena) {
     arena_fail(arena, ERROR_INVALID_ARGUMENT, "plan", "not a plan for this request and target");
 }
 
@@ -191,7 +191,11 @@ bool options_are_plain(const JitOptions *options) {
 }
 
 bool options_allow_rewrites(const JitOptions *options) {
-    return !options->plan || strstr(options->plan, " page=") || strstr(options->plan, " terms=");
+    static const char *const WORDS[] = {" page=", " terms=", " shuffle=", " moves="};
+    for (size_t i = 0; i < sizeof WORDS / sizeof *WORDS && options->plan; i++)
+        if (strstr(options->plan, WORDS[i]))
+            return true;
+    return !options->plan;
 }
 
 KernelPlan plan_kernel(ExprPool *pool, Request *request, Nest *const *nests, int count,

@@ -3,6 +3,7 @@
 #ifndef WEFT_JIT_SEARCH_PLANNER_H
 #define WEFT_JIT_SEARCH_PLANNER_H
 
+#include "jit/schedule/shuffle.h"
 #include "jit/search/cost.h"
 #include "jit/search/options.h"
 
@@ -15,7 +16,6 @@ typedef struct {
 Choice *planner_rank(const Goal *goal, int most, int *count);
 
 typedef struct {
-
     Goal goal;
     Choice aligned;
     // For pointers that are not aligned as `aligned` needs; no route if it needs no more than the request
@@ -32,13 +32,20 @@ typedef struct {
     MovePlan *moves;
     const char *text;
     bool is_plain; // then its nests are not the ones that other plans are made for
+                   // For the moves that are not among `moves`: see together.h.
+    int shuffle_count;
+    const ShufflePlan *shuffles;
+    const char *moves_text; // with shuffles, the part of `text` that is not theirs
 } KernelPlan;
+
+// For a text that names no plan.
+_Noreturn void refuse_plan(Arena *arena);
 
 // Whether the options ask for the plain plan, whose nests keep their views' own axes.
 bool options_are_plain(const JitOptions *options);
 
-// Whether nests may be rewritten for pages and sums. A plan's text says if it was made for such nests, so one
-// that an earlier release recorded keeps its meaning.
+// Whether nests may be rewritten or planned together. A plan's text says if it was made for such nests, so
+// one that an earlier release recorded keeps its meaning.
 bool options_allow_rewrites(const JitOptions *options);
 
 // Plans each of the nests, none of which is empty. Runs inside arena_run(), as does the next.

@@ -334,3 +334,22 @@ Reach value_reach(Program *program, const Value *lengths, const Value *steps, in
     }
     return reach;
 }
+
+// Its instruction is harmless to run, no rule looks inside it, and its number sets it apart.
+Value program_blank(Program *program, int64_t low, int64_t high, int64_t typical) {
+    Value zero = program_const(program, 0);
+    return intern(program, &(Instr){INSTR_XOR, zero, zero, .number = program->instr_count, .low = low, .high = high,
+                                    .multiple = 1, .typical = typical, .is_blank = true});
+}
+
+Value program_fill(Program *program, Value value, const Value *blanks, const Value *values, int count) {
+    Instr instr = program->instrs[value];
+    for (int i = 0; i < count && instr.is_blank; i++)
+        if (blanks[i] == value)
+            return values[i];
+    if (count == 0 || value < blanks[0] || instr.op == INSTR_CONST || instr.op == INSTR_VAR || instr.is_blank)
+        return value;
+    Value a = program_fill(program, instr.a, blanks, values, count);
+    Value b = instr.b == instr.a ? a : program_fill(program, instr.b, blanks, values, count);
+    return a == instr.a && b == instr.b ? value : program_op(program, instr.op, a, b);
+}

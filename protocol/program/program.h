@@ -24,7 +24,8 @@ typedef struct {
     int64_t low, high; // bounds of the result while the variables are in range; known only while building
     int64_t multiple;  // likewise, a divisor of the result; 0 for the constant 0
     int64_t typical;   // likewise, the result that plans are made for: see program_typical()
-    bool required;     // it is a guard already
+    bool required; // it is a guard already
+bool is_blank; // see program_blank()
 } Instr;
 
 enum { GUARD_DETAILS = 4 };
@@ -60,6 +61,12 @@ typedef struct {
 Value program_const(Program *program, int64_t number);
 Value program_var(Program *program, int variable);
 Value program_op(Program *program, InstrOp op, Value a, Value b);
+
+// A stand-in for any of several values, of which only the range is known. What is built on it means something
+// only after program_fill(), which gives the same with each of `blanks` replaced by the matching one of `values`.
+// `blanks` are in the order in which they were made.
+Value program_blank(Program *program, int64_t low, int64_t high, int64_t typical);
+Value program_fill(Program *program, Value value, const Value *blanks, const Value *values, int count);
 
 // Whether `value` is a constant; if so, and `number` is not NULL, stores it.
 bool program_is_const(const Program *program, Value value, int64_t *number);

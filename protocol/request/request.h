@@ -9,7 +9,7 @@ enum {
     MAX_RANK = 64,
     MAX_TRANSFORMS = 128,
     MAX_MOVES = 256,
-    MAX_BUFFERS = 128,
+    MAX_BUFFERS = 512,
     MAX_REQUEST_BYTES = 1 << 20,
     MAX_JSON_DEPTH = 32,
     SKEW_PERIOD = 64, // the largest sector of any target

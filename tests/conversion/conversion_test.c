@@ -84,7 +84,13 @@ typedef struct {
 static void write_kernel(void *context) {
     const Request *request = &((Writing *)context)->request;
     Text *out = &((Writing *)context)->source;
-    emit_prelude(out, request);
+    Prelude prelude = {.library = {.arena = out->arena}, .functions = {.arena = out->arena}};
+    library_use(&prelude.library, PART_VECTOR);
+    for (int i = 0; i < request->move_count; i++) {
+        Values values = values_of(request->moves[i].graph);
+        prelude_add(&prelude, &values, i);
+    }
+    prelude_emit(&prelude, out);
     text_printf(out, "%sWEFT_KERNEL(%d, 1) weft_move(", HELPER, THREADS);
     for (int i = 0; i < request->buffer_count; i++)
         text_printf(out, "%su%d *b%d", i ? ", " : "", 8 * DTYPES[request->buffers[i].dtype].size, i);

@@ -58,8 +58,10 @@ Test(limits, each_is_named) {
     expect_limit(SRC ", 'chain': [", "{'op': 'rearrange', 'pattern': '(a b) -> (b a)', 'lengths': {'a': 1}},",
                  42, "{'op': 'flip', 'dim': 0}]}}", "src.chain[42]", "limit of 128 transforms");
     expect_limit("{'moves': [", FILL ",", 255, FILL "]}", "moves", "limit of 256 moves");
-    expect_limit(SRC ", 'chain': [", "{'op': 'gather', 'dim': 0, 'length': 2, 'table': 't#'},", 126,
-                 "{'op': 'flip', 'dim': 0}]}}", "dst", "limit of 128 buffers");
+    expect_limit("{'moves': [",
+                 "{'src': {'dtype': 'f32', 'shape': [2], 'buffer': 'a#'}, 'dst': {'buffer': 'c#'}, 'scale': "
+                 "{'dtype': 'f32', 'shape': [2], 'buffer': 'b#'}},",
+                 170, "{'src': {'dtype': 'f32', 'shape': [2]}}]}", "moves[170].dst", "limit of 512 buffers");
     expect_limit(SRC "}, 'vars': {", "'V#': {'max': 1},", 31, "'W': {'max': 1}}}", "vars",
                  "limit of 32 variables");
     expect_limit("{'src': {'dtype': 'u8', 'shape': [", "2,", 61, "2]}}", "src.shape", "limit of 2^62");

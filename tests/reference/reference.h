@@ -13,7 +13,7 @@
 
 #include <jansson.h>
 
-enum { REFERENCE_RANK = 64, REFERENCE_BUFFERS = 128 };
+enum { REFERENCE_RANK = 64, REFERENCE_BUFFERS = 512 };
 
 typedef struct {
     const char *name;

@@ -1,0 +1,79 @@
+#include "jit/emit/shuffle.h"
+
+#include "jit/emit/phase.h"
+
+#define FORMAT(printer, ...) arena_printf((printer)->pool->arena, __VA_ARGS__)
+
+static const char *pad_bits(Printer *printer, const Nest *nest) {
+    return print_bits(printer, nest->values.pad_bits, nest->operands[DST].size > 4 ? 8 : 4);
+}
+
+static const char *strip_text(Printer *printer, const Strip *strip) {
+    if (!strip->view)
+        return FORMAT(printer, "Strip{%s, FILL_PITCH, %d, %d}", pad_bits(printer, strip->nest), strip->begin, strip->width);
+    const char *origin = print_buffer(printer, strip->view->buffer);
+    if (!expr_is(strip->start, 0))
+        origin = FORMAT(printer, "(%s + %s)", origin, print_operand(printer, strip->start));
+    return FORMAT(printer, "Strip{(u64)%s, (i32)%s, %d, %d}", origin, print_operand(printer, strip->pitch), strip->begin, strip->width);
+}
+
+// Parameters cannot be indexed, so several strips are listed in shared memory.
+static void emit_side(Printer *printer, const ShufflePlan *plan, const Strips *side, const char *name) {
+    if (side->count == 1) {
+        print_line(printer, "const Strip %s = %s;", name, strip_text(printer, side->strips));
+        return;
+    }
+    print_line(printer, "Strip *const strips = (Strip *)(shared + %d);", plan->tile_bytes);
+    print_open(printer, "if (thread_index() == 0)");
+    for (int i = 0; i < side->count; i++)
+        print_line(printer, "strips[%d] = %s;", i, strip_text(printer, &side->strips[i]));
+    print_close(printer);
+    print_line(printer, "barrier();");
+    print_line(printer, "const Strips<%d> %s = {strips};", side->count, name);
+}
+
+static void emit_shape(Printer *printer, const ShufflePlan *plan) {
+    static const char *const KINDS[] = {"JOIN", "SPLIT", "GATHER", "SCATTER"};
+    const Shuffle *shuffle = plan->shuffle;
+    const char *kind = KINDS[shuffle->kind];
+    for (int i = 0; i < shuffle->in.count; i++)
+        kind = shuffle->in.strips[i].view ? kind : "JOIN_FILLS";
+    print_line(printer, "using Shape = ShuffleShape<%s, %s, %s, %d, %d, /* rows */ %d, %d, %d, /* vectors */ %d, %d, %d>;", kind,
+               emit_element_type(shuffle->copy->operands[SRC].size), emit_element_type(shuffle->copy->operands[DST].size),
+               shuffle->in.width, shuffle->out.width, plan->group_rows, plan->groups, plan->turns, plan->threads, plan->width, plan->piece);
+}
+
+static void emit_convert(Printer *printer, const ShufflePlan *plan) {
+    const Nest *nest = plan->shuffle->copy;
+    const char *value = "x";
+    if (nest->values.converts)
+        value = FORMAT(printer, "convert%d(x%s)", nest->move, emit_uniform_argument(printer, &nest->values, plan->width));
+    print_line(printer, "const auto convert = [&](Vec<%s, %d> x) { return %s; };", emit_element_type(nest->operands[SRC].size), plan->width, value);
+}
+
+static void emit_pick(Printer *printer, Access column) {
+    print_open(printer, "const auto pick = [&](i32 i0) -> i32");
+    print_expect(printer, column.valid);
+    print_expect(printer, column.offset);
+    const char *valid = print_operand(printer, column.valid), *offset = print_expr(printer, column.offset);
+    print_line(printer, "return %s ? %s : -1;", valid, offset);
+    printer->depth--;
+    print_line(printer, "};");
+}
+
+void emit_shuffle(Printer *printer, const ShufflePlan *plan, const char *block) {
+    const Shuffle *shuffle = plan->shuffle;
+    print_line(printer, "// %s", shuffle_text(plan));
+    emit_shape(printer, plan);
+    emit_side(printer, plan, &shuffle->in, "in");
+    emit_side(printer, plan, &shuffle->out, "out");
+    emit_convert(printer, plan);
+    const char *rows = print_expr(printer, shuffle->rows), *blocks = print_expr(printer, plan->blocks);
+    if (!shuffle_has_table(shuffle)) {
+        print_line(printer, "shuffle_strips<Shape>(shared, in, out, %s, %s, %s, convert);", rows, block, blocks);
+        return;
+    }
+    emit_pick(printer, shuffle->column);
+    print_line(printer, "shuffle_by_table<Shape>(shared, in, out, %s, %s, %s, %s, pick, convert);", rows, block, blocks,
+               pad_bits(printer, shuffle->copy));
+}

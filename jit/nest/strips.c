@@ -1,0 +1,236 @@
+#include "jit/nest/strips.h"
+
+#include "protocol/base/integers.h"
+
+enum {
+    // Moves do well enough on their own if their strips average this many bytes: whole sectors, or not.
+    WIDE_ALIGNED_STRIP = 256,
+    WIDE_STRIP = 1024,
+    SECTOR_BYTES = 32,
+    LONGEST_JOINED_ROW = 4096, // in elements, which bounds the addresses that a thread keeps
+    // With a table, the whole of a row passes through shared memory. That pays if it has few columns to spare.
+    MOST_COLUMNS_FOR_ONE = 6,
+    LONGEST_TABLE_ROW = 16384,
+    FEWEST_TABLE_ROWS = 8,
+};
+
+static bool is_short_pitch(const Expr *pitch) {
+    return pitch && pitch->low > -INT32_MAX && pitch->high < INT32_MAX;
+}
+
+// A shuffle reads ahead of what it writes, has one operand on each side, and has no place for half an element.
+static bool may_shuffle(const Nest *nest, const Request *request) {
+    const View *read = nest->operands[SRC].view;
+    return !nest->values.adds && nest->read_count == 1 && !(read && request->buffers[read->buffer].written) &&
+           DTYPES[nest->operands[DST].view->dtype].kind != KIND_COMPLEX;
+}
+
+// An operand's strip, if its nest is rows of neighbouring elements that are all valid.
+static bool find_strip(const Nest *nest, int operand, Strip *strip) {
+    const Axis *columns = nest->rank == 2 ? &nest->axes[0] : NULL, *rows = &nest->axes[nest->rank - 1];
+    if (nest->rank > 2 || (columns && (!expr_is_const(columns->length) || columns->size > LONGEST_JOINED_ROW)))
+        return false;
+    *strip = (Strip){nest, nest->operands[operand].view, .pitch = rows->step[operand], .width = columns ? (int)columns->size : 1};
+    if (!strip->view)
+        return true;
+    Access access = nest->operands[operand].access;
+    if (!expr_is(access.valid, 1) || !is_short_pitch(strip->pitch) ||
+        (columns && !(columns->step[operand] && expr_is(columns->step[operand], 1))))
+        return false;
+    Expr *zero = expr_const(nest->pool, 0);
+    strip->start = expr_substitute(nest->pool, access.offset, (Expr *const[]){zero, zero});
+    return !strip->start->varies;
+}
+
+static bool convert_alike(const Nest *a, const Nest *b) {
+    return values_match(&a->values, &b->values) && a->values.uniform_bits == b->values.uniform_bits;
+}
+
+// A move's strips on the side that it may share with others, and on its own.
+typedef struct {
+    Strip wide, own;
+    bool is_free;
+} Candidate;
+
+static Expr *rows_of(const Nest *nest) {
+    return nest->axes[nest->rank - 1].length;
+}
+
+// Whether b's columns follow a's directly.
+static bool continues(const Candidate *a, const Candidate *b) {
+    return b->is_free && a->wide.view->buffer == b->wide.view->buffer && a->wide.view->dtype == b->wide.view->dtype &&
+           a->wide.pitch == b->wide.pitch && rows_of(a->wide.nest) == rows_of(b->wide.nest) &&
+           expr_plus(a->wide.nest->pool, a->wide.start, a->wide.width) == b->wide.start;
+}
+
+static bool has_slivers(const Strips *own, const Strip *wide) {
+    int size = DTYPES[wide->view->dtype].size;
+    int64_t alignment = gcd(expr_divisor(wide->start), expr_divisor(wide->pitch));
+    for (int i = 0; i < own->count; i++)
+        alignment = gcd(alignment, own->strips[i].width);
+    int most = alignment * size % SECTOR_BYTES ? WIDE_STRIP : WIDE_ALIGNED_STRIP;
+    return own->count > 1 && own->width * size < own->count * most;
+}
+
+// Follows the strips that continue `first`, for as long as they fit in a row. Marks them if they make a shuffle.
+static bool chain_strips(Candidate *candidates, int count, Candidate *first, int most_bytes, Shuffle *shuffle) {
+    Arena *arena = first->wide.nest->pool->arena;
+    Candidate *chain[MAX_MOVES];
+    Strips own = {0};
+    int64_t most = min64(most_bytes / first->wide.nest->operands[DST].size, LONGEST_JOINED_ROW);
+    for (Candidate *next = first; next && own.width + next->own.width <= most;) {
+        const Nest *nest = next->own.nest;
+        if (nest->values.stored && shuffle->copy && !convert_alike(shuffle->copy, nest))
+            break;
+        shuffle->copy = nest->values.stored ? nest : shuffle->copy;
+        next->own.begin = own.width;
+        own.width += next->own.width;
+        chain[own.count] = next;
+        *ARENA_PUSH(arena, own.strips, own.count) = next->own;
+        const Candidate *last = next;
+        next = NULL;
+        for (int i = 0; i < count && !next; i++)
+            next = continues(last, &candidates[i]) ? &candidates[i] : NULL;
+    }
+    if (!shuffle->copy || !has_slivers(&own, &first->wide))
+        return false;
+    for (int i = 0; i < own.count; i++)
+        chain[i]->is_free = false;
+    Strips wide = {1, own.width, arena_copy(arena, &first->wide, 1, sizeof(Strip))};
+    wide.strips->width = own.width;
+    shuffle->rows = rows_of(first->wide.nest);
+    shuffle->in = shuffle->kind == SHUFFLE_JOIN ? own : wide;
+    shuffle->out = shuffle->kind == SHUFFLE_JOIN ? wide : own;
+    return true;
+}
+
+typedef struct {
+    Nest **nests; // NULL once taken
+    int nest_count;
+    const Request *request;
+    int most_bytes;
+    Shuffle *shuffles;
+    int count;
+} Finder;
+
+static void find_chains(Finder *finder, ShuffleKind kind) {
+    Arena *arena = finder->request->program->arena;
+    int shared = kind == SHUFFLE_JOIN ? DST : SRC, other = kind == SHUFFLE_JOIN ? SRC : DST, count = 0;
+    Candidate *candidates = ARENA_NEW(arena, Candidate, finder->nest_count);
+    int places[MAX_MOVES];
+    for (int i = 0; i < finder->nest_count; i++) {
+        const Nest *nest = finder->nests[i];
+        Candidate candidate = {.is_free = true};
+        if (!nest || !may_shuffle(nest, finder->request) || !nest->operands[shared].view ||
+            !find_strip(nest, shared, &candidate.wide) || !find_strip(nest, other, &candidate.own))
+            continue;
+        // In order of their columns, so that a chain is begun at its first strip.
+        int place = count++;
+        for (; place > 0 && expr_constant(candidates[place - 1].wide.start) > expr_constant(candidate.wide.start); place--) {
+            candidates[place] = candidates[place - 1];
+            places[place] = places[place - 1];
+        }
+        candidates[place] = candidate;
+        places[place] = i;
+    }
+    for (int i = 0; i < count; i++) {
+        Shuffle shuffle = {.kind = kind};
+        if (candidates[i].is_free && chain_strips(candidates, count, &candidates[i], finder->most_bytes, &shuffle))
+            *ARENA_PUSH(arena, finder->shuffles, finder->count) = shuffle;
+        if (!candidates[i].is_free)
+            finder->nests[places[i]] = NULL;
+    }
+}
+
+static bool only_tests_entries(Expr *valid) {
+    for (int i = 0; i < expr_test_count(valid); i++)
+        if (expr_test(valid, i)->op != EXPR_NON_NEGATIVE || expr_test(valid, i)->a->op != EXPR_LOOKUP)
+            return false;
+    return true;
+}
+
+// The strip that holds all that a table can pick in each row. Its two ends are elements of the view, since each
+// term of the offset reaches its extremes whatever the others do, so all of it is inside the buffer.
+static bool find_span(const Nest *nest, int operand, Strip *strip, Expr **column) {
+    ExprPool *pool = nest->pool;
+    int row_axis = nest->rank - 1;
+    Access access = nest->operands[operand].access;
+    Expr *pitch = nest->axes[row_axis].step[operand];
+    if (!is_short_pitch(pitch) || access.valid->axes & bit(row_axis) || !only_tests_entries(access.valid))
+        return false;
+    Expr *in_row = expr_sub(pool, access.offset, expr_mul(pool, nest_index(nest, row_axis), pitch));
+    Sum picked = {.pool = pool};
+    int64_t low = 0, high = 0, finest = INT64_MAX;
+    for (int i = 0; i < expr_term_count(in_row); i++) {
+        Term term = expr_term(in_row, i);
+        if (!term.atom->varies)
+            continue;
+        bool is_entry = term.atom->op == EXPR_LOOKUP && expr_is_const(term.atom->b);
+        int64_t reach = saturating_product(term.scale, term.atom->high);
+        if (!(is_entry || term.atom->op == EXPR_AXIS) || abs64(reach) > LONGEST_TABLE_ROW)
+            return false;
+        low += min64(reach, 0);
+        high += max64(reach, 0);
+        finest = is_entry ? min64(finest, abs64(term.scale)) : finest;
+        sum_add(&picked, term.atom, term.scale);
+    }
+    *column = expr_plus(pool, sum_finish(&picked), -low);
+    *strip = (Strip){nest, nest->operands[operand].view, expr_sub(pool, in_row, *column), pitch, 0, (int)(high - low + 1)};
+    return finest <= SECTOR_BYTES / nest->operands[operand].size;
+}
+
+static bool find_table_shuffle(const Nest *nest, int most_bytes, Shuffle *shuffle) {
+    ExprPool *pool = nest->pool;
+    int picked = shuffle->kind == SHUFFLE_GATHER ? SRC : DST, dense = picked == SRC ? DST : SRC, row_axis = nest->rank - 1;
+    Access plain = nest->operands[dense].access;
+    Strip span, row = {nest, nest->operands[dense].view, .pitch = nest->axes[row_axis].step[dense]};
+    if (!nest->values.stored || !expr_is(plain.valid, 1) || !is_short_pitch(row.pitch) || row_axis == 0 ||
+        nest->axes[row_axis].size < FEWEST_TABLE_ROWS || !find_span(nest, picked, &span, &shuffle->column.offset))
+        return false;
+    // The other side's row has no gaps.
+    Expr *lengths[MAX_RANK], *digits[MAX_RANK], *values[MAX_RANK], *width = expr_const(pool, 1);
+    for (int k = 0; k < row_axis; k++) {
+        lengths[k] = nest->axes[k].length;
+        if (nest->axes[k].step[dense] != width || !expr_is_const(lengths[k]))
+            return false;
+        width = expr_mul(pool, width, lengths[k]);
+    }
+    int64_t longer = max64(width->number, span.width);
+    if (longer > min64(most_bytes / nest->operands[DST].size, LONGEST_TABLE_ROW) || span.width > MOST_COLUMNS_FOR_ONE * width->number)
+        return false;
+    for (int k = 0; k < nest->rank; k++)
+        values[k] = digits[k] = expr_const(pool, 0);
+    row.start = expr_substitute(pool, plain.offset, values);
+    row.width = (int)width->number;
+    expr_unflatten(pool, expr_axis(pool, 0, width), lengths, row_axis, digits);
+    shuffle->column.valid = nest->operands[picked].access.valid;
+    shuffle->column = access_substitute(pool, shuffle->column, digits);
+    Strips spans = {1, span.width, arena_copy(pool->arena, &span, 1, sizeof span)};
+    Strips rows = {1, row.width, arena_copy(pool->arena, &row, 1, sizeof row)};
+    shuffle->in = picked == SRC ? spans : rows;
+    shuffle->out = picked == SRC ? rows : spans;
+    shuffle->rows = rows_of(nest);
+    shuffle->copy = nest;
+    return !row.start->varies;
+}
+
+Shuffle *shuffles_take(Nest **nests, int *nest_count, const Request *request, int most_bytes, int *count) {
+    Finder finder = {nests, *nest_count, request, most_bytes, NULL, 0};
+    if (*nest_count > 1) {
+        find_chains(&finder, SHUFFLE_JOIN);
+        find_chains(&finder, SHUFFLE_SPLIT);
+    }
+    *nest_count = 0;
+    for (int i = 0; i < finder.nest_count; i++) {
+        if (!nests[i])
+            continue;
+        bool writes_by_table = nests[i]->operands[DST].access.offset->varies & VARIES_BY_TABLE;
+        Shuffle shuffle = {.kind = writes_by_table ? SHUFFLE_SCATTER : SHUFFLE_GATHER};
+        if (may_shuffle(nests[i], request) && find_table_shuffle(nests[i], most_bytes, &shuffle))
+            *ARENA_PUSH(request->program->arena, finder.shuffles, finder.count) = shuffle;
+        else
+            nests[(*nest_count)++] = nests[i];
+    }
+    *count = finder.count;
+    return finder.shuffles;
+}

@@ -1,0 +1,44 @@
+// Finds the moves that only rearrange the columns of rows. One at a time, they would each write (or read) a sliver
+// of every sector. Together they are a *shuffle*: whole rows go through shared memory, and every access to global
+// memory is a whole vector.
+//
+// A *strip* is some neighbouring columns of every row, in one buffer. A shuffle has strips on both sides:
+//   join     many in, one out: concatenating or stacking along the last axis;
+//   split    one in, many out;
+//   gather   one in, one out, and a table picks each output's column;
+//   scatter  the same, but the table picks each input's place.
+#ifndef WEFT_JIT_NEST_STRIPS_H
+#define WEFT_JIT_NEST_STRIPS_H
+
+#include "jit/nest/nest.h"
+
+typedef enum { SHUFFLE_JOIN, SHUFFLE_SPLIT, SHUFFLE_GATHER, SHUFFLE_SCATTER } ShuffleKind;
+
+typedef struct {
+    const Nest *nest;
+    const View *view;    // NULL where a fill stands among the inputs
+    Expr *start, *pitch; // the offset of its first row, and from one row to the next
+    int begin, width;    // its columns, among all that its side has
+} Strip;
+
+typedef struct {
+    int count, width;
+    Strip *strips;
+} Strips;
+
+typedef struct {
+    ShuffleKind kind;
+    Strips in, out;
+    Expr *rows;
+    const Nest *copy; // one of its moves that reads. They all convert alike
+    Access column;    // with a table: for column i0 of the side without it, the column on the side with it
+} Shuffle;
+
+// Takes the nests that make shuffles of rows up to `most_bytes` long out of the list, and returns those.
+Shuffle *shuffles_take(Nest **nests, int *nest_count, const Request *request, int most_bytes, int *count);
+
+static inline bool shuffle_has_table(const Shuffle *shuffle) {
+    return shuffle->kind == SHUFFLE_GATHER || shuffle->kind == SHUFFLE_SCATTER;
+}
+
+#endif

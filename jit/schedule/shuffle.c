@@ -1,0 +1,144 @@
+#include "jit/schedule/shuffle.h"
+
+#include "jit/schedule/plan.h"
+#include "protocol/base/integers.h"
+
+enum {
+    MOST_SHARED_BYTES = 48 << 10, // that every target lets a block declare
+    STRIP_BYTES = 16,             // of a Strip in device/shuffle.hip
+    // For one thread: the vectors that it has in flight, and the addresses that it keeps.
+    USUAL_LOADS = 4,
+    USUAL_ADDRESSES = 16,
+    MOST_ADDRESSES = 32,
+    RESIDENT_THREADS = 1024, // on a compute unit, at the least
+    TABLE_TURNS = 16,
+    FEW_STRIPS = 4,
+};
+
+static int most_shared_bytes(const Chip *chip) {
+    return (int)min64(MOST_SHARED_BYTES, chip->shared_per_unit / 2);
+}
+
+int shuffle_most_bytes(const Chip *chip) {
+    return most_shared_bytes(chip) - MAX_MOVES * STRIP_BYTES - 2 * VECTOR_BYTES;
+}
+
+// The largest number that divides every strip's width.
+static int64_t common_width(const Shuffle *shuffle) {
+    int64_t common = 0;
+    for (int i = 0; i < shuffle->in.count; i++)
+        common = gcd(common, shuffle->in.strips[i].width);
+    for (int i = 0; i < shuffle->out.count; i++)
+        common = gcd(common, shuffle->out.strips[i].width);
+    return common;
+}
+
+static int slots_of(const ShufflePlan *plan, const Strips *side) {
+    return (int)ceil_div((int64_t)plan->group_rows * side->width, (int64_t)plan->width * plan->threads);
+}
+
+static int addresses_of(const ShufflePlan *plan) {
+    const Shuffle *shuffle = plan->shuffle;
+    return slots_of(plan, shuffle->kind == SHUFFLE_SPLIT ? &shuffle->in : &shuffle->out) * plan->width / plan->piece;
+}
+
+// Each group ends in a vector of padding. A scatter first uses the space to invert its table.
+static void size_tile(ShufflePlan *plan, const Chip *chip) {
+    const Shuffle *shuffle = plan->shuffle;
+    ExprPool *pool = shuffle->copy->pool;
+    int64_t bytes = (int64_t)plan->groups * (plan->group_rows * shuffle->in.width + plan->width) * shuffle->copy->operands[DST].size;
+    bytes = max64(bytes, shuffle->kind == SHUFFLE_SCATTER ? 2 * shuffle->out.width : 0);
+    plan->tile_bytes = (int)round_up(bytes, VECTOR_BYTES);
+    plan->shared_bytes = plan->tile_bytes + (shuffle_has_table(shuffle) ? 0 : STRIP_BYTES * (shuffle->in.count + shuffle->out.count - 1));
+
+    // Blocks take turns only once there are enough of them to fill the chip.
+    int rows = plan->group_rows * plan->groups;
+    Expr *tiles = expr_div_by(pool, expr_plus(pool, shuffle->rows, rows - 1), rows);
+    Expr *resident = expr_const(pool, (int64_t)chip->units * RESIDENT_THREADS / plan->threads);
+    plan->blocks = plan->turns == 1 ? tiles : expr_max(pool, expr_min(pool, tiles, resident),
+                                                       expr_div_by(pool, expr_plus(pool, tiles, plan->turns - 1), plan->turns));
+}
+
+// The group that fills the block's threads best, in rows that keep each strip's share to whole lines if it can.
+static void shape_group(ShufflePlan *plan, const Chip *chip) {
+    const Shuffle *shuffle = plan->shuffle;
+    int64_t common = common_width(shuffle), columns = max64(shuffle->in.width, shuffle->out.width);
+    plan->piece = shuffle_has_table(shuffle) ? 1 : (int)gcd(plan->width, common);
+    int64_t least = plan->width / gcd(plan->width, common), room = (int64_t)plan->width * plan->threads;
+    int64_t most = max64(round_up(least * columns, room) / columns, least);
+    int64_t line = (int64_t)chip->line_bytes / VECTOR_BYTES * plan->width, unit = line / gcd(line, common);
+    while (unit > least && most / unit * unit * 4 < most * 3)
+        unit /= 2;
+    plan->group_rows = (int)(most / unit * unit);
+}
+
+typedef struct {
+    const Chip *chip;
+    ShufflePlan *plans;
+    int count;
+} ShufflePlans;
+
+static void add_if_it_fits(ShufflePlans *list, ShufflePlan plan) {
+    size_tile(&plan, list->chip);
+    if (plan.shared_bytes <= most_shared_bytes(list->chip))
+        *ARENA_PUSH(plan.shuffle->copy->pool->arena, list->plans, list->count) = plan;
+}
+
+static void add_tiles(ShufflePlans *list, ShufflePlan plan) {
+    const Shuffle *shuffle = plan.shuffle;
+    // Reading a table, or searching many strips, costs about as much as moving a tile.
+    int turns = shuffle_has_table(shuffle) ? TABLE_TURNS : shuffle->in.count + shuffle->out.count > FEW_STRIPS ? 4 : 1;
+    for (int loads = USUAL_LOADS, before = 0; loads >= 1; loads /= 2, before = plan.groups) {
+        plan.groups = (int)max64(loads / max64(slots_of(&plan, &shuffle->in), slots_of(&plan, &shuffle->out)), 1);
+        for (int i = 0; i < 3 && plan.groups != before; i++) {
+            plan.turns = i == 0 ? turns : i == 1 ? turns * 4 : turns / 4;
+            if (plan.turns)
+                add_if_it_fits(list, plan);
+        }
+    }
+}
+
+// Wide vectors come first, and then few addresses, and then small blocks.
+ShufflePlan *shuffle_plans(const Shuffle *shuffle, const Chip *chip, int threads, int *count) {
+    const NestOperand *operands = shuffle->copy->operands;
+    ShufflePlans list = {.chip = chip};
+    for (int width = VECTOR_BYTES / (int)max64(operands[SRC].size, operands[DST].size); width >= 1 && !list.count; width /= 2)
+        for (int fewest = 0, most = USUAL_ADDRESSES; fewest < (width > 1 ? MOST_ADDRESSES : INT32_MAX / 2); fewest = most, most *= 2)
+            for (int size = DEFAULT_THREADS; size <= RESIDENT_THREADS; size *= 2) {
+                ShufflePlan plan = {.shuffle = shuffle, .threads = size, .width = width};
+                shape_group(&plan, chip);
+                if ((!threads || size == threads) && addresses_of(&plan) > fewest && addresses_of(&plan) <= most)
+                    add_tiles(&list, plan);
+            }
+    ARENA_ASSERT(shuffle->copy->pool->arena, list.count > 0);
+    *count = list.count;
+    return list.plans;
+}
+
+const char *shuffle_text(const ShufflePlan *plan) {
+    static const char *const KINDS[] = {"join", "split", "gather", "scatter"};
+    const Shuffle *shuffle = plan->shuffle;
+    return arena_printf(shuffle->copy->pool->arena, "tile shuffle=%s strips=%d rows=%dx%d item=%d turns=%d threads=%d",
+                        KINDS[shuffle->kind], shuffle->in.count + shuffle->out.count - 1, plan->group_rows, plan->groups,
+                        plan->width, plan->turns, plan->threads);
+}
+
+static void verify_side(const ShufflePlan *plan, const Strips *side) {
+    Arena *arena = plan->shuffle->copy->pool->arena;
+    int columns = 0;
+    for (const Strip *strip = side->strips; strip < side->strips + side->count; strip++) {
+        ARENA_ASSERT(arena, strip->begin == columns && strip->width > 0);
+        ARENA_ASSERT(arena, strip->width * plan->group_rows % plan->width == 0 && strip->width % plan->piece == 0);
+        columns += strip->width;
+    }
+    ARENA_ASSERT(arena, columns == side->width && columns < UINT16_MAX);
+}
+
+void shuffle_verify(const ShufflePlan *plan) {
+    const Shuffle *shuffle = plan->shuffle;
+    Arena *arena = shuffle->copy->pool->arena;
+    verify_side(plan, &shuffle->in);
+    verify_side(plan, &shuffle->out);
+    ARENA_ASSERT(arena, shuffle_has_table(shuffle) || shuffle->in.width == shuffle->out.width);
+    ARENA_ASSERT(arena, plan->group_rows > 0 && plan->width % plan->piece == 0 && plan->shared_bytes <= MOST_SHARED_BYTES);
+}
