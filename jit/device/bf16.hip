@@ -9,6 +9,12 @@ struct BF16 {
         asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
         return pair;
     }
+#elif defined(__gfx950__) || defined(__gfx1250__) || defined(__gfx1251__)
+    WEFT_DEVICE u32 narrow(float low, float high) {
+        typedef float Floats __attribute__((ext_vector_type(2)));
+        typedef __bf16 Halves __attribute__((ext_vector_type(2)));
+        return reinterpret<u32>(__builtin_convertvector((Floats{low, high}), Halves));
+    }
 #else
     WEFT_DEVICE u32 round_upper_half(float x) {
         u32 bits = reinterpret<u32>(x);

@@ -1,6 +1,6 @@
 // The 8-bit floats all saturate at TOP, their largest finite code. The fnuz ones have no infinity, and their
 // only NaN is where -0 would be.
-#if __CUDA_ARCH__ >= 890 && defined(WEFT_NVIDIA) || defined(__gfx950__) || defined(__gfx1200__) || defined(__gfx1201__)
+#if __CUDA_ARCH__ >= 890 && defined(WEFT_NVIDIA) || defined(__gfx950__) || defined(__GFX12__)
 #define WEFT_HARDWARE_F8 !FNUZ
 #elif defined(__gfx940__) || defined(__gfx941__) || defined(__gfx942__)
 #define WEFT_HARDWARE_F8 FNUZ
@@ -16,6 +16,23 @@ template <int MANTISSA, int BIAS, u32 TOP, bool FNUZ> struct F8 {
         u32 code = narrow_magnitude<MANTISSA, BIAS, TOP>(x), sign = reinterpret<u32>(x) >> 24 & 0x80;
         return x != x ? (FNUZ ? 0x80 : 0x7f) : FNUZ && code == 0 ? 0 : code | sign;
     }
+
+#if defined(WEFT_HARDWARE_F8) && defined(WEFT_AMD)
+    // The instructions do not saturate, and the median drops a NaN.
+    typedef float Floats __attribute__((ext_vector_type(2)));
+    WEFT_DEVICE float saturated(float x, float nan) {
+        const float most = widen_magnitude<MANTISSA, BIAS>(TOP);
+#if defined(__gfx950__) && __has_builtin(__builtin_elementwise_minimum)
+        return __builtin_elementwise_minimum(__builtin_elementwise_maximum(x, -most), most);
+#else
+        return x != x ? nan : __builtin_amdgcn_fmed3f(x, most, -most);
+#endif
+    }
+    WEFT_DEVICE u32 convert(float low, float high) {
+        return (u16)(MANTISSA == 3 ? __builtin_amdgcn_cvt_pk_fp8_f32(low, high, 0, false)
+                                   : __builtin_amdgcn_cvt_pk_bf8_f32(low, high, 0, false));
+    }
+#endif
 
     WEFT_DEVICE void widen(u32 pair, float &low, float &high) {
 #if defined(WEFT_HARDWARE_F8) && defined(WEFT_NVIDIA)
@@ -46,12 +63,11 @@ template <int MANTISSA, int BIAS, u32 TOP, bool FNUZ> struct F8 {
             return pair;
         }
 #elif defined(WEFT_HARDWARE_F8)
-        if constexpr (WEFT_HARDWARE_F8) { // these instructions do not saturate, and the median drops a NaN
-            float most = widen_magnitude<MANTISSA, BIAS>(TOP);
-            low = low != low ? low : __builtin_amdgcn_fmed3f(low, most, -most);
-            high = high != high ? high : __builtin_amdgcn_fmed3f(high, most, -most);
-            return (u16)(MANTISSA == 3 ? __builtin_amdgcn_cvt_pk_fp8_f32(low, high, 0, false)
-                                       : __builtin_amdgcn_cvt_pk_bf8_f32(low, high, 0, false));
+        if constexpr (WEFT_HARDWARE_F8) return convert(saturated(low, low), saturated(high, high));
+        if constexpr (!FNUZ) { // this chip's code for half the number is the same, but for NaN and the sign of zero
+            const float nan = widen_magnitude<MANTISSA, BIAS>(0x7f);
+            const Floats half = Floats{saturated(low, nan), saturated(high, nan)} * 0.5f;
+            return convert(half[0], half[1]) | (permute_bytes(reinterpret<u32>(low), reinterpret<u32>(high), 0x73) & 0x8080);
         }
 #endif
         return narrow(low) | narrow(high) << 8;
