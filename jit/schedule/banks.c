@@ -21,7 +21,11 @@ static bool is_repeat(const int64_t *values, int first, int lane) {
     return false;
 }
 
-int bank_cycles(const Chip *chip, const int64_t *offsets, int element_size, int width) {
+static int lane_in_read_order(const Chip *chip, int place) {
+    return place / 32 * 32 + (chip->read_quads[place % 32 / 4] - '0') * 4 + place % 4;
+}
+
+int bank_cycles(const Chip *chip, const int64_t *offsets, int element_size, int width, bool reads) {
     // Wide accesses are served a few lanes at a time, and lanes that want the same word share it.
     int bytes = (int)max64(element_size * width, chip->bank_bytes);
     int slots = (int)min64(chip->banks * chip->bank_bytes / bytes, MOST_BANKS), cycles = 0;
@@ -29,7 +33,8 @@ int bank_cycles(const Chip *chip, const int64_t *offsets, int element_size, int 
     for (int first = 0; first < chip->wave; first += slots) {
         int load[MOST_BANKS] = {0}, worst = 0;
         for (int lane = first; lane < first + slots && lane < chip->wave; lane++) {
-            words[lane] = floor_div(offsets[lane] * element_size, bytes);
+            int64_t offset = offsets[reads && bytes == 16 ? lane_in_read_order(chip, lane) : lane];
+            words[lane] = floor_div(offset * element_size, bytes);
             if (!is_repeat(words, first, lane))
                 worst = (int)max64(worst, ++load[floor_mod(words[lane], slots)]);
         }

@@ -14,7 +14,7 @@ enum { SAMPLED_TRANSFERS = 3 };
 void wave_sample(ExprPool *pool, const Chip *chip, Expr *e, int64_t *values);
 
 // The cycles that shared memory takes for a wave's access of `width` elements at each lane's offset.
-int bank_cycles(const Chip *chip, const int64_t *offsets, int element_size, int width);
+int bank_cycles(const Chip *chip, const int64_t *offsets, int element_size, int width, bool reads);
 
 // The cache lines or sectors, of `unit_bytes` each, that the lanes' offsets fall in.
 int units_touched(const Chip *chip, const int64_t *offsets, int element_size, int unit_bytes);

@@ -12,12 +12,18 @@ typedef struct {
     int units;             // compute units (multiprocessors) of the family's largest part
     int threads_per_unit;  // resident at most
     int shared_per_unit;   // bytes of shared memory (LDS) that the blocks on one unit divide
-    int shared_per_block;  // bytes that one block may declare and still leave the occupancy that weft wants
+    int shared_per_block;  // bytes that a block of 256 threads may declare and leave the occupancy that weft
+                           // wants
     int banks, bank_bytes; // of shared memory
     int line_bytes;        // a first-level cache line
     int sector_bytes;      // the smallest write that memory takes without reading first
     int atomic_bytes;      // of f32, f16 or bf16, that one instruction or exchange can add to
-    int64_t max_threads;   // in one launch: grid x block
+    int cache_bytes;       // the last level's
+    int dies;              // that take blocks in turn, each with a second-level cache of its own
+    bool is_untimed;       // no plan has been timed on any chip of its maker
+
+    const char *read_quads; // of 32 lanes, in the order in which shared memory serves their 16-byte reads
+    int64_t max_threads;    // in one launch: grid x block
 } Chip;
 
 // Never NULL: a processor that is newer than the table gets safe defaults, and `host` an NVIDIA-like chip.

@@ -72,6 +72,9 @@ int plan_load_extent(const Plan *plan, int axis);
 // axis.
 int plan_tile_order(const Plan *plan, int *axes);
 
+// The bytes that the tile may take with its padding. A larger block may have more, as fewer need be resident.
+int plan_shared_limit(const Plan *plan);
+
 int plan_rows(const Plan *plan);
 const char *plan_schedule(const Plan *plan);
 

@@ -86,6 +86,7 @@ typedef struct {
 typedef struct {
     int64_t offsets[MOST_LANES], keys[MOST_LANES];
     int width;
+    bool reads;
     double weight;
 } Sample;
 
@@ -115,6 +116,7 @@ static void sample_phase(PaddingSearch *search, const Draft *draft) {
         const Transfer *transfer = &transfers.list[i * transfers.count / count];
         Sample *sample = &search->samples[search->sample_count++];
         *sample = (Sample){.width = transfer->count,
+                           .reads = draft->phase->reads_shared,
                            .weight = (double)draft->phase->steps * transfers.count / count};
         wave_sample(pool, goal->chip, transfer->access.offset, sample->offsets);
         wave_sample(pool, goal->chip, draft->padding_key[transfer->elements[0]], sample->keys);
@@ -129,7 +131,8 @@ static int padded_bytes(const PaddingSearch *search, Padding padding) {
 static void try_padding(PaddingSearch *search, Padding padding) {
     const Goal *goal = search->staging->goal;
     int size = goal_element_size(goal, DST), bytes = padded_bytes(search, padding);
-    if (padding.size && (bytes > goal->shared_bytes || bytes > search->staging->elements * size * 4 / 3))
+    if (padding.size && (bytes > plan_shared_limit(search->staging->plan) ||
+                         bytes > search->staging->elements * size * 4 / 3))
         return;
     double cycles = 0;
     for (int i = 0; i < search->sample_count; i++) {
@@ -142,8 +145,8 @@ static void try_padding(PaddingSearch *search, Padding padding) {
         int width = (int)gcd(
             sample->width,
             gcd(padding.size, search->staging->plan->covering || !padding.size ? 0 : padding.period));
-        cycles +=
-            sample->weight * sample->width / width * (bank_cycles(goal->chip, offsets, size, width) + 0.5);
+        cycles += sample->weight * sample->width / width *
+                  (bank_cycles(goal->chip, offsets, size, width, sample->reads) + 0.5);
     }
     // Earlier tries cost less arithmetic or space, so a later one has to be clearly better.
     if (!padding.size || cycles < search->least * 0.9) {

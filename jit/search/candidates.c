@@ -40,14 +40,19 @@ static void add_plan(Lister *l, Plan plan) {
 }
 
 // Adds a box with each size of block that the goal allows and that its items can occupy.
-static void add_blocks(Lister *l, Plan plan) {
+static void add_blocks_that_hold(Lister *l, Plan plan, int shared_bytes) {
     int items = plan_rows(&plan) * plan.run_length / plan.width / plan.depth;
     int fewer = l->nest->is_mirrored ? DEFAULT_THREADS / 2 : DEFAULT_THREADS; // a block has two such halves
     plan.threads = l->goal->threads ? l->goal->threads : fewer;
-    add_plan(l, plan);
-    plan.threads = 2 * fewer;
-    if (!l->goal->threads && items > fewer)
+    if (shared_bytes <= plan_shared_limit(&plan))
         add_plan(l, plan);
+    plan.threads = 2 * fewer;
+    if (!l->goal->threads && items > fewer && shared_bytes <= plan_shared_limit(&plan))
+        add_plan(l, plan);
+}
+
+static void add_blocks(Lister *l, Plan plan) {
+    add_blocks_that_hold(l, plan, 0);
 }
 
 static bool spans_axis(const Nest *nest, int axis, int extent) {
@@ -101,8 +106,7 @@ static bool can_cover(const Lister *l, const Plan *plan, const Staging *staging)
 
 static void add_if_it_fits(Lister *l, const Plan *plan, const Staging *staging) {
     int padding = plan->covering ? staging->rows : 0; // what a stride that is given at launch may need
-    if ((staging->elements + padding) * goal_element_size(l->goal, DST) <= l->goal->shared_bytes)
-        add_blocks(l, *plan);
+    add_blocks_that_hold(l, *plan, (staging->elements + padding) * goal_element_size(l->goal, DST));
 }
 
 // A staged plan loads the widest vectors that its rows are made of, or covers them with wider ones.

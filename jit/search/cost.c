@@ -26,9 +26,9 @@ static const double NARROW_SHARE = 0.24, DEPTH_SHARE = 0.056, CROWDING_SHARE = 0
 // Likewise where a direct plan skips from row to row: a staged one's barrier sends its stores out together.
 static const double SKIPPING_SHARE = 0.02;
 
-// A move this small stays in the last-level cache, where bytes, wasteful writes and round trips cost these
-// shares.
-static const double CACHED_BYTES = 24e6, CACHED_BYTE = 0.11, CACHED_WASTE = 2, CACHED_TRIP = 0.15;
+// A move that fills no more than this share of the last-level cache stays there, where bytes, wasteful writes
+// and round trips cost these shares.
+static const double CACHE_SHARE = 0.48, CACHED_BYTE = 0.11, CACHED_WASTE = 2, CACHED_TRIP = 0.15;
 
 // Cycles for each of what they name.
 static const double INSTRUCTION = 0.37, BANK_CYCLE = 0.83, READ_LINE = 1.74, READ_SECTOR = 0.04,
@@ -43,6 +43,10 @@ static const double USUAL_REGISTERS = 56, MOST_REGISTERS = 64, SPILL_SHARE = 0.0
 // Code of this many instructions is charged as much as the move itself. Few launches take the spare route.
 static const double CODE_CHARGE = 12000, SPARE_CODE_CHARGE = 50, SPARE_LOOP_CHARGE = 1.2;
 static const double SPARE_STAGING_CODE = 60; // its further loops take as long to compile as this much
+
+// Where no timing has shown what bank conflicts cost, a plan is charged this share for each time that they
+// multiply its cycles in shared memory past the tolerated.
+static const double TOLERATED_CONFLICTS = 1.7, CONFLICT_SHARE = 0.5;
 
 static double farness(const Stretch *stretch, double tile_bytes) {
     double bytes = stretch->distance * tile_bytes;
@@ -89,6 +93,13 @@ static double resident_blocks(const Plan *plan, const Demand *demand, double reg
                   1);
 }
 
+static double conflict_charge(const Chip *chip, const Demand *demand) {
+    if (!chip->is_untimed || demand->least_bank_cycles == 0)
+        return 1;
+    return 1 +
+           CONFLICT_SHARE * larger(demand->bank_cycles / demand->least_bank_cycles - TOLERATED_CONFLICTS, 0);
+}
+
 static double code_charge(const Plan *plan, const Geometry *geometry, const Demand *demand) {
     if (!plan->goal->any_pointer)
         return 1 + demand->code / CODE_CHARGE;
@@ -105,7 +116,7 @@ Cost cost_of(const Plan *plan, const Geometry *geometry, const Demand *demand) {
     double read =
         goal_reads(goal) ? goal_element_size(goal, SRC) * geometry->elements * goal->nest->term_count : 0;
     double written = goal_element_size(goal, DST) * geometry->elements, bytes = read + written;
-    bool is_cached = bytes * geometry->tiles < CACHED_BYTES;
+    bool is_cached = bytes * geometry->tiles < CACHE_SHARE * chip->cache_bytes;
     double byte = (is_cached ? CACHED_BYTE : 1) / BYTES_PER_CYCLE,
            waste = (is_cached ? CACHED_WASTE : 1) / BYTES_PER_CYCLE;
     double trip = (is_cached ? CACHED_TRIP : 1) * ROUND_TRIP, waves = (double)plan->threads / chip->wave;
@@ -124,7 +135,7 @@ Cost cost_of(const Plan *plan, const Geometry *geometry, const Demand *demand) {
         read_lines += demand->lines[operand];
     const double busy[] = {
         memory * (1 + CROWDING_SHARE * bytes * resident / 65536),
-        BLOCK + waves * INSTRUCTION * demand->instructions,
+        BLOCK + plan->threads / 32.0 * INSTRUCTION * demand->instructions, // a wave of 64 counts twice
         waves * (BANK_CYCLE * demand->bank_cycles + READ_LINE * read_lines +
                  READ_SECTOR * demand->sectors[SRC] + WRITE_SECTOR * demand->sectors[DST]),
         latency / resident,
@@ -139,7 +150,8 @@ Cost cost_of(const Plan *plan, const Geometry *geometry, const Demand *demand) {
     double cycles = tile * ceil(geometry->tiles / chip->units) + LAST_TILE * latency + LAUNCH;
     double ideal =
         (read * geometry->fresh + written) * byte * geometry->tiles / chip->units + LAST_TILE * trip + LAUNCH;
-    return (Cost){cycles * code_charge(plan, geometry, demand), ideal, LIMITS[busiest], *geometry, *demand};
+    return (Cost){cycles * code_charge(plan, geometry, demand) * conflict_charge(chip, demand), ideal,
+                  LIMITS[busiest], *geometry, *demand};
 }
 
 Cost cost_of_route(const Route *route) {

@@ -17,7 +17,10 @@ static void count_transfers(const Route *route, const Phase *phase, int operand,
         int64_t offsets[MOST_LANES];
         wave_sample(goal->nest->pool, goal->chip, transfer->access.offset, offsets);
         if (shared) {
-            demand->bank_cycles += weight * bank_cycles(goal->chip, offsets, size, transfer->count);
+            demand->bank_cycles +=
+                weight * bank_cycles(goal->chip, offsets, size, transfer->count, operand == SRC);
+            demand->least_bank_cycles +=
+                weight * bank_cycles(goal->chip, (int64_t[MOST_LANES]){0}, size, transfer->count, false);
         } else {
             demand->lines[operand] +=
                 weight * units_touched(goal->chip, offsets, size, goal->chip->line_bytes);

@@ -13,7 +13,8 @@ typedef struct {
     double lines[OPERAND_SLOTS];   // cache lines, counted anew for each instruction
     double sectors[OPERAND_SLOTS]; // likewise
     double bank_cycles;
-    double round_trips; // to global memory, one after another
+    double round_trips;       // to global memory, one after another
+    double least_bank_cycles; // with no conflict; 0 in an estimate
     int shared_bytes;
 } Demand;
 

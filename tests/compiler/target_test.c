@@ -1,5 +1,5 @@
 // Target ids, and the chip that each stands for.
-#include "jit/schedule/chip.h"
+#include "jit/schedule/banks.h"
 #include "tests/compiler/toolchain.h"
 
 #include <criterion/criterion.h>
@@ -76,14 +76,31 @@ Test(chip, families_are_told_apart) {
     cr_expect_str_eq(chip("sm_90a")->family, "Hopper");
     cr_expect_eq(chip("gfx942")->wave, 64);
     cr_expect_eq(chip("gfx1201")->wave, 32);
+    cr_expect(chip("gfx950")->shared_per_unit == 160 << 10 && chip("gfx950")->banks == 64);
+    cr_expect(chip("gfx1250-strict")->shared_per_unit == 320 << 10 && chip("gfx1250")->banks == 64);
+}
+
+// Every lane reads one vector, but for two that want different ones from the next banks.
+static bool are_read_together(const char *id, int a, int b) {
+    int64_t offsets[MOST_LANES] = {0};
+    int apart = bank_cycles(chip(id), offsets, 16, 1, true);
+    offsets[a] = 1, offsets[b] = 65;
+    return bank_cycles(chip(id), offsets, 16, 1, true) > apart;
+}
+
+Test(chip, wide_reads_are_served_in_the_groups_that_amd_measured) {
+    cr_expect(are_read_together("gfx942", 3, 20) && are_read_together("gfx942", 44, 59));
+    cr_expect(are_read_together("gfx1100", 8, 31) && !are_read_together("gfx1100", 3, 4));
+    cr_expect(are_read_together("gfx950", 0, 12) && are_read_together("gfx950", 15, 27));
+    cr_expect(!are_read_together("gfx950", 0, 8) && !are_read_together("gfx942", 0, 12));
+    cr_expect(are_read_together("gfx1201", 0, 7) && are_read_together("sm_90", 0, 7));
 }
 
 Test(chip, unlisted_parts_get_figures_that_every_part_has) {
-    static const char *const AMD[] = {"gfx950", "gfx803", "gfx1250", "gfx1300", "gfx2000"};
+    static const char *const AMD[] = {"gfx803", "gfx960", "gfx1300", "gfx2000"};
     for (size_t i = 0; i < sizeof AMD / sizeof *AMD; i++) {
         cr_expect_leq(4 * chip(AMD[i])->shared_per_block, 64 << 10);
         cr_expect_leq(chip(AMD[i])->max_threads, UINT32_MAX);
     }
-    cr_expect_eq(chip("gfx950")->wave, 64);
     cr_expect_leq(chip("sm_200")->shared_per_block, 48 << 10);
 }
