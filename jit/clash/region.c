@@ -97,12 +97,6 @@ Region region_of(Program *program, const View *view, Value unused) {
 
 void region_narrow(Program *program, Region *region, int dim, const Span *span, bool is_inside) {
     Value length = region->view->shape.lengths[dim];
-    Value ends = value_max(program, value_times(program, span->first, -1), last(program, span));
-    Value is_small =
-        value_at_most(program, value_max(program, ends, span_reach(program, span)), MAX_VIEW_SIZE);
-    if (value_never(program, is_small))
-        return;
-    region->exact = value_and(program, region->exact, is_small);
     if (is_inside || span->term_count == 0) {
         region->subscripts[dim] = is_inside ? span : clip(program, span, length, &region->empty);
         return;

@@ -23,6 +23,7 @@ typedef struct {
 Region region_of(Program *program, const View *view, Value unused);
 
 // Leaves one dimension only the members of `span` that lie inside it, which the caller may know that all do.
+// The span's least member and its reach are below 2^62.
 void region_narrow(Program *program, Region *region, int dim, const Span *span, bool is_inside);
 
 // Whether no element is reached twice, where `distinct` is whether no index is. A gather counts as

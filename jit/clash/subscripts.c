@@ -197,11 +197,11 @@ static Linear linear_form(ExprPool *pool, Expr *e) {
     return form;
 }
 
-static const Span *span_of(SubscriptReader *reader, Linear form, int depth);
+static const Span *span_of(SubscriptReader *reader, Linear form, int depth, Value *fits);
 
 // Gives the least value of an atom, and returns how many it has from there on. Where the lengths are
 // variables this is tighter than the atom's own range, which holds for all their values.
-static Value range_of(SubscriptReader *reader, Expr *atom, int depth, Value *least) {
+static Value range_of(SubscriptReader *reader, Expr *atom, int depth, Value *least, Value *fits) {
     Program *program = reader->program;
     *least = program_const(program, atom->low);
     if (atom->op == EXPR_AXIS)
@@ -209,26 +209,39 @@ static Value range_of(SubscriptReader *reader, Expr *atom, int depth, Value *lea
     if (atom->op == EXPR_MOD && !expr_is_const(atom->b))
         return expr_to_value(&reader->pool, atom->b);
     if (atom->op == EXPR_DIV && depth < MOST_NESTED_QUOTIENTS) {
-        const Span *dividend = span_of(reader, linear_form(&reader->pool, atom->a), depth + 1);
+        const Span *dividend = span_of(reader, linear_form(&reader->pool, atom->a), depth + 1, fits);
         Value divisor = expr_to_value(&reader->pool, atom->b);
         Value most =
             value_div(program, value_add(program, dividend->first, span_reach(program, dividend)), divisor);
         *least = value_div(program, dividend->first, divisor);
         return value_plus(program, value_sub(program, most, *least), 1);
     }
-    return program_const(program, saturate((__int128)atom->high - atom->low + 1));
+    int64_t count = saturate((__int128)atom->high - atom->low + 1);
+    if (count > MAX_VIEW_SIZE || abs64(atom->low) > MAX_VIEW_SIZE)
+        *fits = program_const(program, 0);
+    return program_const(program, count);
 }
 
-static const Span *span_of(SubscriptReader *reader, Linear form, int depth) {
+static void require_small(Program *program, Value value, Value *fits) {
+    *fits = value_and(program, *fits, value_at_most(program, value, MAX_VIEW_SIZE - 1));
+    *fits = value_and(program, *fits, value_at_least(program, value, 1 - MAX_VIEW_SIZE));
+}
+
+// The atoms' ranges may be far wider than their sum's, so it is right only where `fits` still holds.
+static const Span *span_of(SubscriptReader *reader, Linear form, int depth, Value *fits) {
     Program *program = reader->program;
     Span *span = ARENA_NEW(program->arena, Span, 1);
     span->first = expr_to_value(&reader->pool, form.constant);
+    require_small(program, span->first, fits);
     for (int i = 0; i < form.count; i++) {
-        Value least, count = range_of(reader, form.summands[i].atom, depth, &least);
+        Value least, count = range_of(reader, form.summands[i].atom, depth, &least, fits);
         Value step = expr_to_value(&reader->pool, form.summands[i].coefficient);
         span->first = value_add(program, span->first, value_mul(program, least, step));
+        require_small(program, span->first, fits);
         span_add_term(program, span, step, count);
+        require_small(program, span->first, fits);
     }
+    require_small(program, span_reach(program, span), fits);
     return span;
 }
 
@@ -277,11 +290,12 @@ static Linear unknown_part(const Deduction *deduction, Expr *e) {
 }
 
 // Whether a step may be taken. One that depends on variables is a last resort, and is left to the launch.
-static bool may_assume(Deduction *deduction, Value condition, bool is_last_resort) {
+static bool may_assume(Deduction *deduction, Value condition, Value fits, bool is_last_resort) {
     Program *program = deduction->reader->program;
-    if (value_never(program, condition) || (!value_always(program, condition) && !is_last_resort))
+    Value both = value_and(program, condition, fits);
+    if (value_never(program, both) || (!value_always(program, condition) && !is_last_resort))
         return false;
-    deduction->holds = value_and(program, deduction->holds, condition);
+    deduction->holds = value_and(program, deduction->holds, both);
     return true;
 }
 
@@ -292,8 +306,10 @@ static bool gives_dividend(Deduction *deduction, Expr *remainder, bool is_last_r
     if (is_known(deduction, expr_div(pool, a, b)) ||
         (a->op == EXPR_DIV && is_known(deduction, expr_div(pool, a->a, expr_mul(pool, a->b, b)))))
         return true;
-    Value reach = span_reach(reader->program, span_of(reader, unknown_part(deduction, a), 0));
-    return may_assume(deduction, value_lt(reader->program, reach, expr_to_value(pool, b)), is_last_resort);
+    Value fits = program_const(reader->program, 1);
+    Value reach = span_reach(reader->program, span_of(reader, unknown_part(deduction, a), 0, &fits));
+    return may_assume(deduction, value_lt(reader->program, reach, expr_to_value(pool, b)), fits,
+                      is_last_resort);
 }
 
 static bool use_fact(Deduction *deduction, Expr *fact, bool is_last_resort) {
@@ -308,8 +324,10 @@ static bool use_fact(Deduction *deduction, Expr *fact, bool is_last_resort) {
         learn(deduction, fact->b);
     } else {
         Linear form = unknown_part(deduction, fact);
-        Value one_to_one = span_is_one_to_one(deduction->reader->prover, span_of(deduction->reader, form, 0));
-        if (!may_assume(deduction, one_to_one, is_last_resort))
+        Value fits = program_const(deduction->reader->program, 1);
+        Value one_to_one =
+            span_is_one_to_one(deduction->reader->prover, span_of(deduction->reader, form, 0, &fits));
+        if (!may_assume(deduction, one_to_one, fits, is_last_resort))
             return false;
         for (int i = 0; i < form.count; i++)
             learn(deduction, form.summands[i].atom);
@@ -368,11 +386,14 @@ static void study_operand(void *context) {
         Integer subscript = integer_of(reader, subscripts[dim]);
         if (!subscript.expr)
             continue;
-        Expr *inside =
-            expr_inside(&reader->pool, subscript.expr, expr_from_value(&reader->pool, shape.lengths[dim]));
-        region_narrow(reader->program, &study->region, dim,
-                      span_of(reader, linear_form(&reader->pool, subscript.expr), 0), expr_is(inside, 1));
-        study->region.exact = value_and(reader->program, study->region.exact, subscript.exact);
+        Value exact = subscript.exact;
+        const Span *span = span_of(reader, linear_form(&reader->pool, subscript.expr), 0, &exact);
+        if (value_never(reader->program, exact))
+            continue;
+        Expr *length = expr_from_value(&reader->pool, shape.lengths[dim]);
+        region_narrow(reader->program, &study->region, dim, span,
+                      expr_is(expr_inside(&reader->pool, subscript.expr, length), 1));
+        study->region.exact = value_and(reader->program, study->region.exact, exact);
     }
     study->distinct = are_distinct(study, subscripts, shape.rank);
 }

@@ -54,6 +54,8 @@ Test(formula_clash, digits_of_sums_are_proved) {
 Test(formula_clash, subscripts_wrap_at_64_bits) {
     expect(SMALL, PLANE, "y[i * 4611686018427387904, j] = 1", "refused formula[0]: " FOUND);
     expect(SMALL, PLANE, "y[i * 4611686018427387904 * 4611686018427387904 + i, j] = 1", "ok");
+    expect_at(VARYING, LINE, "y[(i % 3) * (S * i >> 4) // 4] = 1", "{'A': 4, 'B': 0, 'S': 7}",
+              "at launch formula[0]");
     expect_at(VARYING, LINE, "y[i << 40] = 1", "{'A': 4194304, 'B': 0, 'S': 0}", "ok");
     expect_at(VARYING, LINE, "y[i << 40] = 1", "{'A': 16777217, 'B': 0, 'S': 0}", "at launch formula[0]");
 }
