@@ -1,15 +1,12 @@
 #include "tests/jit/runner.h"
 
-#include "protocol/program/run.h"
 #include "protocol/request/parse.h"
 #include "tests/compiler/toolchain.h"
+#include "tests/jit/launcher.h"
 
 #include <criterion/criterion.h>
-#include <sanitizer/asan_interface.h>
 #include <stdlib.h>
 #include <string.h>
-
-enum { ALIGNMENT = 256, GUARD_BYTE = 0xA5 };
 
 typedef struct {
     Trial *trial;
@@ -68,58 +65,11 @@ JitKernel trial_emit(Trial *trial) {
     return step.kernel;
 }
 
-// The caller frees the results.
-static int64_t *run_program(const Trial *trial) {
-    const Program *program = trial->request.program;
-    int64_t *results = calloc((size_t)program->instr_count, sizeof *results);
-    cr_assert_not_null(results);
-    int64_t values[MAX_VARIABLES] = {0};
-    for (int i = 0; i < program->variable_count; i++) {
-        const json_t *value = json_object_get(trial->values, program->variables[i].name);
-        double real = json_number_value(value);
-        values[i] = json_integer_value(value);
-        if (program->variables[i].is_float)
-            memcpy(&values[i], &real, sizeof real);
-    }
-    Error error;
-    cr_assert(program_run(program, values, results, &error), "%s: %s\n%s", error.path, error.message,
-              json_dumps(trial->json, 0));
-    return results;
-}
-
 int64_t trial_grid(const Trial *trial, const JitKernel *kernel) {
-    int64_t *results = run_program(trial), grid = results[kernel->launch.grid];
+    int64_t *results = launcher_results(trial->request.program, trial->json, trial->values),
+            grid = results[kernel->launch.grid];
     free(results);
     return grid;
-}
-
-typedef struct {
-    char *block, *data;
-    size_t bytes, block_bytes;
-} Memory;
-
-static Memory place(const ReferenceBuffer *buffer, size_t skew) {
-    Memory memory = {.bytes = buffer->bytes, .block_bytes = (buffer->bytes / ALIGNMENT + 4) * ALIGNMENT};
-    memory.block = aligned_alloc(ALIGNMENT, memory.block_bytes);
-    cr_assert_not_null(memory.block);
-    memset(memory.block, GUARD_BYTE, memory.block_bytes);
-    memory.data = memory.block + ALIGNMENT + skew;
-    if (buffer->bytes)
-        memcpy(memory.data, buffer->data, buffer->bytes);
-    ASAN_POISON_MEMORY_REGION(memory.block, ALIGNMENT + skew);
-    ASAN_POISON_MEMORY_REGION(memory.data + memory.bytes,
-                              memory.block_bytes - ALIGNMENT - skew - memory.bytes);
-    return memory;
-}
-
-static bool guards_are_whole(Memory memory) {
-    ASAN_UNPOISON_MEMORY_REGION(memory.block, memory.block_bytes);
-    bool whole = true;
-    for (const char *at = memory.block; at < memory.data; at++)
-        whole &= (unsigned char)*at == GUARD_BYTE;
-    for (const char *at = memory.data + memory.bytes; at < memory.block + memory.block_bytes; at++)
-        whole &= (unsigned char)*at == GUARD_BYTE;
-    return whole;
 }
 
 static void report(const Trial *trial, bool misaligned, const char *fault) {
@@ -134,43 +84,11 @@ static void report(const Trial *trial, bool misaligned, const char *fault) {
 }
 
 void trial_run(Trial *trial, uint64_t seed) {
-    static Compiler *compiler;
-    compiler = compiler ? compiler : toolchain_open(TOOLCHAIN_HOST);
     JitKernel kernel = trial_emit(trial);
-    const Launch *launch = &kernel.launch;
-    HostModuleLaunch *entry = toolchain_load(compiler, kernel.source);
-    int64_t *results = run_program(trial);
-    char arguments[MAX_ARGUMENT_BYTES];
-    launch_pack_scalars(launch, results, arguments);
-
-    Reference *job = reference_open(trial->json, trial->values);
-    reference_fill(job, seed);
-    Memory memory[2][MAX_BUFFERS] = {0};
-    for (int misaligned = 0; misaligned < 2; misaligned++) {
-        for (int i = 0; i < launch->buffer_count; i++) {
-            cr_assert_eq(results[launch->buffers[i].bytes], (int64_t)job->buffers[i].bytes);
-            size_t skew = misaligned * ((seed * 7 + (uint64_t)i * 5 + 1) % 16) *
-                          (size_t)DTYPES[launch->buffers[i].dtype].alignment;
-            memory[misaligned][i] = place(&job->buffers[i], skew);
-            memcpy(arguments + launch_argument_offset(launch, i), &memory[misaligned][i].data,
-                   sizeof(void *));
-        }
-        const char *fault = results[launch->grid]
-                                ? entry((unsigned)results[launch->grid], (unsigned)launch->block, arguments)
-                                : NULL;
-        if (fault)
-            report(trial, misaligned, fault);
-    }
-    reference_run(job);
-    for (int misaligned = 0; misaligned < 2; misaligned++)
-        for (int i = 0; i < launch->buffer_count; i++) {
-            const char *fault = reference_compare(job, launch->buffers[i].name, memory[misaligned][i].data);
-            if (fault || !guards_are_whole(memory[misaligned][i]))
-                report(trial, misaligned, fault ? fault : "a write outside the buffer");
-            free(memory[misaligned][i].block);
-        }
-    reference_close(job);
-    free(results);
+    bool misaligned = false;
+    const char *fault = launcher_check(&kernel, trial->json, trial->values, seed, &misaligned);
+    if (fault)
+        report(trial, misaligned, fault);
 }
 
 void trial_close(Trial *trial) {

@@ -32,8 +32,7 @@ JitKernel trial_emit(Trial *trial);
 // The blocks that a launch with the trial's values has.
 int64_t trial_grid(const Trial *trial, const JitKernel *kernel);
 
-// Launches with aligned pointers, and then with misaligned ones. Each buffer is a heap block of its exact
-// size, so that a sanitized build sees any stray access.
+// Fails the test unless launcher_check() finds the kernel right.
 void trial_run(Trial *trial, uint64_t seed);
 
 void trial_close(Trial *trial);

@@ -1,6 +1,6 @@
 #include "tests/reference/random.h"
 
-#include "tests/reference/element.h"
+#include "tests/reference/view.h"
 
 #include <string.h>
 
@@ -250,19 +250,13 @@ static json_t *choose(Chooser *chooser, json_t *number, bool is_element) {
     return json_is_string(name) ? json_incref(name) : NULL;
 }
 
-static bool is_among(const char *key, const char *keys) {
-    char padded[32];
-    snprintf(padded, sizeof padded, " %s ", key);
-    return strstr(keys, padded);
-}
-
 static void replace_numbers(Chooser *chooser, json_t *object) {
     const char *key;
     json_t *json, *item, *name;
     size_t i;
     json_object_foreach(object, key, json) {
-        bool is_element = is_among(key, " value pad_value scale ");
-        bool may_vary = is_among(
+        bool is_element = reference_is_among(key, " value pad_value scale ");
+        bool may_vary = reference_is_among(
             key, " shape strides offset lengths length coefficients left right begin end step index shift "
                  "size modulus tilde_begin tilde_slice dot_slice ratio k0 m k1 ");
         if (json_is_object(json))

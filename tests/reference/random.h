@@ -15,6 +15,9 @@ typedef struct {
 
 // A move has at most `most` indices, and often nearly that many; a buffer may be a few times larger.
 RandomRequest random_request(uint64_t seed, int64_t most);
+// The same for formulas, with records, parts and work in place, and for copies and fills of packed types.
+RandomRequest random_formula(uint64_t seed, int64_t most);
+
 void random_request_free(RandomRequest random);
 
 // The parts that it is made of, for tests that want other mixtures.

@@ -17,20 +17,25 @@ enum { REFERENCE_RANK = 64, REFERENCE_BUFFERS = 512 };
 
 typedef struct {
     const char *name;
-    const ElementType *type;
-    bool read, written;
+    const ElementType *type; // of its first view
+    bool read, written, is_record, has_parts;
     size_t bytes;
+    size_t parts, part_bytes, pitch; // parts lie `pitch` bytes apart in `data`
     void *data; // set by reference_fill(), or by a caller with memory of its own, such as a sparse mapping
 
     bool is_table, scatters; // a gather table; one on a destination whose entries must then be distinct
     int64_t table_range;     // the length that its entries index
+    bool is_ascending;       // it holds the offsets of a segment()
     bool in_sum;             // some add move uses it
-    bool any_nan;            // one NaN is as good as another here
+    bool in_formula; // so its floats are mostly ordinary: a few huge ones would hide the rest of a reduction
     bool owned;
+    void *before; // while the request runs, what it held at the start
 } ReferenceBuffer;
 
 typedef struct {
     ReferenceBuffer *buffer; // NULL where the move has no such view
+    const ElementType *type;
+    long double pad_value;
     int rank;
     int64_t shape[REFERENCE_RANK], elements; // after the chain
 
@@ -43,6 +48,7 @@ typedef struct {
     const json_t *json;
     ReferenceView src, scale, dst;
     bool adds;
+    struct ReferenceFormula *formula; // or NULL
 } ReferenceMove;
 
 typedef struct {
@@ -51,6 +57,12 @@ typedef struct {
     ReferenceMove *moves;
     ReferenceBuffer buffers[REFERENCE_BUFFERS]; // in the order of the kernel's arguments
     char fault[256];
+    int64_t nan_count;
+    struct ReferenceNan *nans; // those that were computed, whose sign and payload may be any
+
+    // If set, it hears of each element that is read or written.
+    void (*watch)(void *context, const ReferenceView *view, int64_t offset, bool is_written);
+    void *context;
 } Reference;
 
 // `values` is an object of numbers by variable name, or NULL. It keeps a reference to both.
@@ -67,7 +79,8 @@ void reference_fill(Reference *job, uint64_t seed);
 // Carries the request out, in place.
 void reference_run(Reference *job);
 
-// NULL if `got` matches all of the buffer's data; else a sentence that lasts until the next call.
+// `got` is laid out as `data` is. NULL if it matches all of the buffer's data; else a sentence that lasts
+// until the next call.
 const char *reference_compare(Reference *job, const char *name, const void *got);
 
 // The element of a view at the row-major position `flat` of its final shape. False where it is invalid.

@@ -2,6 +2,9 @@
 // index.
 #include "tests/reference/view.h"
 
+#include "tests/reference/formula.h"
+
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -33,9 +36,26 @@ const char *reference_word(const json_t *object, const char *key, const char *fa
     return word ? word : fallback;
 }
 
-static int64_t integer(const Reference *job, const json_t *json) {
-    if (json_is_string(json))
-        json = json_object_get(job->values, json_string_value(json));
+bool reference_is_among(const char *word, const char *words) {
+    char padded[80];
+    snprintf(padded, sizeof padded, " %s ", word);
+    return strstr(words, padded);
+}
+
+long double reference_number(const Reference *job, const json_t *json) {
+    const char *text = json_string_value(json);
+    if (text && json_object_get(job->values, text))
+        json = json_object_get(job->values, text);
+    else if (text)
+        return reference_is_among(text, " inf -inf nan ") ? strtold(text, NULL)
+                                                          : formula_derived_number(job, text);
+    return json_is_integer(json) ? (long double)json_integer_value(json) : json_real_value(json);
+}
+
+int64_t reference_integer(const Reference *job, const json_t *json) {
+    const char *text = json_string_value(json);
+    if (text && !(json = json_object_get(job->values, text)))
+        return formula_derived_number(job, text);
     if (!json_is_number(json))
         abort();
     return json_is_integer(json) ? json_integer_value(json) : (int64_t)json_real_value(json);
@@ -43,13 +63,13 @@ static int64_t integer(const Reference *job, const json_t *json) {
 
 static int64_t field(const Reference *job, const json_t *object, const char *key, int64_t fallback) {
     const json_t *json = json_object_get(object, key);
-    return json ? integer(job, json) : fallback;
+    return json ? reference_integer(job, json) : fallback;
 }
 
 static int list(const Reference *job, const json_t *object, const char *key, int64_t *numbers) {
     const json_t *array = json_object_get(object, key);
     for (size_t i = 0; i < json_array_size(array); i++)
-        numbers[i] = integer(job, json_array_get(array, i));
+        numbers[i] = reference_integer(job, json_array_get(array, i));
     return (int)json_array_size(array);
 }
 
@@ -82,8 +102,10 @@ static ReferenceBuffer *use_buffer(Reference *job, const char *name, const Eleme
         buffer = &job->buffers[job->buffer_count++];
         *buffer = (ReferenceBuffer){.name = name, .type = type};
     }
-    if ((size_t)(elements * type->size) > buffer->bytes)
-        buffer->bytes = (size_t)(elements * type->size);
+    buffer->is_record |= type != buffer->type;
+    size_t bytes = (size_t)(((__int128)elements * type->bits + 7) / 8);
+    buffer->part_bytes = bytes > buffer->part_bytes ? bytes : buffer->part_bytes;
+    buffer->bytes = buffer->part_bytes;
     return buffer;
 }
 
@@ -241,12 +263,27 @@ static void read_step(Reference *job, const json_t *json, bool scatters, Referen
     view->rank += step->upper_count - step->lower_count;
 }
 
-void reference_read_view(Reference *job, ReferenceMove *move, const char *role, ReferenceView *view) {
-    const json_t *json = json_object_get(move->json, role), *chain = json_object_get(json, "chain");
+// Parts become dimension 0.
+static void add_parts(ReferenceView *view, int64_t parts) {
+    ReferenceBuffer *buffer = view->buffer;
+    buffer->has_parts = true;
+    buffer->parts = (size_t)parts;
+    buffer->pitch = (buffer->part_bytes + 15) / 16 * 16;
+    buffer->bytes = buffer->parts * buffer->pitch;
+    memmove(view->shape + 1, view->shape, (size_t)view->rank * sizeof *view->shape);
+    memmove(view->strides + 1, view->strides, (size_t)view->rank * sizeof *view->strides);
+    view->shape[0] = parts;
+    view->strides[0] = 0;
+    view->memory_rank = ++view->rank;
+}
+
+void reference_read_view(Reference *job, const json_t *json, const char *name, const ReferenceView *like,
+                         bool scatters, ReferenceView *view) {
+    const json_t *chain = json_object_get(json, "chain");
     view->rank = list(job, json, "shape", view->shape);
-    if (!json_object_get(json, "shape")) {
-        view->rank = move->src.rank;
-        memcpy(view->shape, move->src.shape, sizeof view->shape);
+    if (like && !json_object_get(json, "shape")) {
+        view->rank = like->rank;
+        memcpy(view->shape, like->shape, sizeof view->shape);
     }
     view->memory_rank = view->rank;
     view->offset = field(job, json, "offset", 0);
@@ -259,13 +296,15 @@ void reference_read_view(Reference *job, ReferenceMove *move, const char *role, 
         for (int dim = 0; dim < view->rank; dim++)
             extent += view->strides[dim] > 0 ? (view->shape[dim] - 1) * view->strides[dim] : 0;
     }
-    const char *type = reference_word(json, "dtype", move->src.buffer ? move->src.buffer->type->name : NULL);
-    view->buffer = use_buffer(job, reference_word(json, "buffer", role), element_type(type), extent);
+    view->type = element_type(reference_word(json, "dtype", like ? like->type->name : NULL));
+    view->pad_value = reference_number(job, json_object_get(json, "pad_value"));
+    view->buffer = use_buffer(job, reference_word(json, "buffer", name), view->type, extent);
+    if (json_object_get(json, "parts"))
+        add_parts(view, field(job, json, "parts", 0));
     view->step_count = (int)json_array_size(chain);
     view->steps = reference_allocate(json_array_size(chain), sizeof(Step));
     for (int i = 0; i < view->step_count; i++)
-        read_step(job, json_array_get(chain, (size_t)i), view == &move->dst && !move->adds, view,
-                  &view->steps[i]);
+        read_step(job, json_array_get(chain, (size_t)i), scatters, view, &view->steps[i]);
     view->elements = product(view->shape, view->rank);
 }
 
@@ -350,6 +389,8 @@ bool reference_locate(const ReferenceView *view, int64_t flat, int64_t *offset) 
         index = below;
     }
     *offset = view->offset;
+    if (view->buffer->has_parts)
+        *offset += index[0] * (int64_t)view->buffer->pitch * 8 / view->type->bits;
     for (int dim = 0; dim < view->memory_rank; dim++)
         *offset += index[dim] * view->strides[dim];
     return true;

@@ -1,0 +1,2 @@
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+weft_suite(formula SOURCES ${sources} ../jit/launcher.c LIBRARIES test_toolchain weft_reference)
