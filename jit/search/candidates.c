@@ -184,6 +184,11 @@ static void add_widths(Lister *l, Plan plan, void (*next)(Lister *, Plan)) {
             next(l, plan);
 }
 
+// Rounding a share up to whole lines is worth an eighth more, and to whole sectors as much again.
+static int64_t most_rounded(int64_t share, bool is_to_lines) {
+    return share + (is_to_lines ? share / 8 : share);
+}
+
 // Widens the box along a side's fastest axes until it spans about `bytes` there.
 static void grow_box(const Lister *l, int operand, int bytes, int *extent) {
     const Nest *nest = l->nest;
@@ -206,7 +211,7 @@ static void grow_box(const Lister *l, int operand, int bytes, int *extent) {
         int64_t even =
             max64(expr_is_const(axis->length) ? ceil_div(axis->size, shares) : min64(wanted, axis->size),
                   extent[k]);
-        while (unit > size && round_up(even, unit / gcd(unit, inner)) > even * (unit > sector ? 9 : 16) / 8)
+        while (unit > size && round_up(even, unit / gcd(unit, inner)) > most_rounded(even, unit > sector))
             unit /= 2;
         int64_t rounded = round_up(even, unit / gcd(unit, inner));
         extent[k] = (int)(expr_is_const(axis->length) ? min64(rounded, axis->size) : rounded);

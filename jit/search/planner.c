@@ -8,14 +8,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-// Routes are built beyond those asked for while estimates promise a little, and more while they promise a
-// lot, but none once they have cost this many nodes.
+// Building a route is slow, so plans are taken in order of their estimates, and the search stops when:
+// - the next estimate is no longer near the best real cost (see SMALL_PROMISE);
+// - MOST_ROUTES_FACTOR times the usual number of routes have been built, which is those asked for plus the
+// extra ones;
+// - or WORK_BUDGET expression nodes have been requested for each route asked for. Unlike time, that is
+// repeatable.
 enum { EXTRA_ROUTES = 8, EXTRA_SPARE_ROUTES = 2, MOST_ROUTES_FACTOR = 5, WORK_BUDGET = 80000 };
 
 // Registers for loads in flight. The spare route shares the kernel, so it is kept small.
 enum { BATCH_WORDS = 40, SPARE_BATCH_WORDS = 8 };
 
-// The best cost so far, times these, is what "a little" and "a lot" mean.
+// A plan is built if its estimate is below the best cost times SMALL_PROMISE; or, past the usual number of
+// routes, times LARGE_PROMISE.
 static const double SMALL_PROMISE = 1.02, LARGE_PROMISE = 0.96;
 
 static const char MOVE_SEPARATOR[] = "; ", NOTHING[] = "direct nothing", PLAIN[] = "direct plain";
