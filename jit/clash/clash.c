@@ -5,9 +5,19 @@
 // or table is in the way.
 #include "jit/clash/clash.h"
 
+#include "jit/clash/row.h"
 #include "jit/clash/search.h"
 
 enum { EFFORT_PER_REQUEST = 1 << 22, MOST_PAIRS = 1 << 18 };
+
+// A pair's guard takes five steps or more, so beyond this many they crowd a launch program.
+enum { MOST_PAIR_GUARDS = 1024 };
+
+// Two uses that are safe for some values of the variables.
+typedef struct {
+    const Use *writer, *other;
+    Value safe;
+} Pair;
 
 typedef struct {
     Arena *arena;
@@ -15,6 +25,8 @@ typedef struct {
     Prover prover;
     const Use *unsettled[2]; // the first pair that needs the search
     int pairs;
+    Pair *guarded;
+    int guarded_count;
 } Check;
 
 // `other` may be the same use.
@@ -33,6 +45,16 @@ static Value is_safe(Check *check, Use *writer, Use *other) {
     if (writer != other)
         return region_misses(&check->prover, &writer->region, &other->region, other->store);
     return region_is_one_to_one(&check->prover, &writer->region, writer->distinct);
+}
+
+static void guard(Check *check, Pair pair) {
+    Program *program = check->request->program;
+    const char *when =
+        program_is_const(program, pair.safe, NULL) ? "" : "with these values of the variables, ";
+    program_require(program, pair.safe, pair.writer->path,
+                    arena_printf(check->arena, "%s%s. If it never is, set \"assume_disjoint\"", when,
+                                 doubt(check, pair.writer, pair.other)),
+                    NULL);
 }
 
 static void settle(Check *check, Use *writer, Use *other) {
@@ -55,13 +77,62 @@ static void settle(Check *check, Use *writer, Use *other) {
             check->unsettled[0] = writer;
             check->unsettled[1] = other;
         }
+    } else if (!is_assumed && program_is_const(program, safe, NULL)) {
+        guard(check, (Pair){writer, other, safe});
     } else if (!is_assumed) {
-        const char *when =
-            program_is_const(program, safe, NULL) ? "" : "with these values of the variables, ";
-        program_require(program, safe, writer->path,
-                        arena_printf(check->arena, "%s%s. If it never is, set \"assume_disjoint\"", when,
-                                     doubt(check, writer, other)),
-                        NULL);
+        *ARENA_PUSH(check->arena, check->guarded, check->guarded_count) = (Pair){writer, other, safe};
+    }
+}
+
+static bool is_two_stores(const Pair *pair) {
+    return pair->writer != pair->other && pair->other->store;
+}
+
+// One condition for all the pairs of stores to a buffer that need a guard.
+static Value row_of(Check *check, const Use *uses, int count, int buffer) {
+    bool *is_member = ARENA_NEW(check->arena, bool, count);
+    for (const Pair *pair = check->guarded; pair < check->guarded + check->guarded_count; pair++)
+        if (is_two_stores(pair) && pair->writer->region.view->buffer == buffer)
+            is_member[pair->writer - uses] = is_member[pair->other - uses] = true;
+    const Region **regions = ARENA_NEW(check->arena, const Region *, count);
+    int members = 0;
+    for (int i = 0; i < count; i++)
+        if (is_member[i])
+            regions[members++] = &uses[i].region;
+    return row_is_disjoint(&check->prover, regions, members);
+}
+
+static void guard_pairs(Check *check, const Use *uses, int count) {
+    Program *program = check->request->program;
+    bool *is_seen = ARENA_NEW(check->arena, bool, program->instr_count);
+    int distinct = 0;
+    for (int i = 0; i < check->guarded_count; i++) {
+        distinct += !is_seen[check->guarded[i].safe];
+        is_seen[check->guarded[i].safe] = true;
+    }
+    struct {
+        bool is_known;
+        Value holds;
+    } rows[MAX_BUFFERS] = {0};
+    for (int i = 0; i < check->guarded_count; i++) {
+        const Pair *pair = &check->guarded[i];
+        int buffer = pair->writer->region.view->buffer;
+        bool tries_row = distinct > MOST_PAIR_GUARDS && is_two_stores(pair);
+        if (tries_row && !rows[buffer].is_known) {
+            rows[buffer].is_known = true;
+            rows[buffer].holds = row_of(check, uses, count, buffer);
+        }
+        if (!tries_row || value_never(program, rows[buffer].holds))
+            guard(check, *pair);
+        else if (!program->instrs[rows[buffer].holds].required)
+            program_require(
+                program, rows[buffer].holds, pair->writer->path,
+                arena_printf(check->arena,
+                             "with these values of the variables, a clash could not be ruled out: the "
+                             "many stores to the buffer \"%.64s\" do not lie side by side. If they "
+                             "never meet, set \"assume_disjoint\"",
+                             check->request->buffers[buffer].name),
+                NULL);
     }
 }
 
@@ -74,6 +145,7 @@ void clash_check(Arena *arena, Request *request) {
             if ((j <= i || !uses[j].store) && uses_conflict(&uses[i], &uses[j]) &&
                 !tables_decide(&uses[i], &uses[j]))
                 settle(&check, &uses[i], &uses[j]);
+    guard_pairs(&check, uses, count);
     if (check.unsettled[0] && !clash_search(arena, request, uses, count) && !request->assume_disjoint)
         arena_fail(
             arena, ERROR_INVALID_REQUEST, check.unsettled[0]->path,

@@ -326,7 +326,7 @@ static void judge_levels(Prover *prover, Region *region) {
     }
 }
 
-static Value is_empty(Program *program, const Region *region) {
+Value region_is_empty(Program *program, const Region *region) {
     return value_or(program, region->unused, value_and(program, region->empty, region->exact));
 }
 
@@ -353,7 +353,7 @@ Value region_is_one_to_one(Prover *prover, Region *region, Value distinct) {
     Value holds = value_and(program, distinct, view_is_one_to_one(prover, region));
     if (!value_always(program, holds))
         trace(program, region); // which may show it to be empty
-    return value_or(program, holds, is_empty(program, region));
+    return value_or(program, holds, region_is_empty(program, region));
 }
 
 static bool same_numbers(const int32_t *a, int a_count, const int32_t *b, int b_count) {
@@ -428,5 +428,6 @@ Value region_misses(Prover *prover, Region *a, Region *b, bool trust_tables) {
     if (level < 0 || value_never(program, misses) || !value_always(program, a->one_to_one[level]))
         misses = value_or(program, misses, misses_in_memory(prover, a, b));
     misses = value_and(program, misses, value_and(program, a->exact, b->exact));
-    return value_or(program, value_or(program, misses, is_empty(program, a)), is_empty(program, b));
+    return value_or(program, value_or(program, misses, region_is_empty(program, a)),
+                    region_is_empty(program, b));
 }

@@ -26,6 +26,9 @@ Region region_of(Program *program, const View *view, Value unused);
 // The span's least member and its reach are below 2^62.
 void region_narrow(Program *program, Region *region, int dim, const Span *span, bool is_inside);
 
+// Whether it is known to have no valid index.
+Value region_is_empty(Program *program, const Region *region);
+
 // Whether no element is reached twice, where `distinct` is whether no index is. A gather counts as
 // one-to-one: repeated entries are the caller's concern.
 Value region_is_one_to_one(Prover *prover, Region *region, Value distinct);

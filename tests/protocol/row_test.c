@@ -1,0 +1,70 @@
+// Concatenations of many pieces whose places depend on variables: a launch checks them as one row.
+#include "protocol/launch/launch.h"
+#include "tests/protocol/helpers.h"
+
+#include <string.h>
+
+typedef struct {
+    int count;
+    // Of piece #, which starts at @ in a concatenation of pieces of widths 1 + # % 3.
+    const char *view;
+} Pieces;
+
+static json_t *concatenation(Pieces pieces) {
+    json_t *request =
+        load("{'vars': {'T': {'max': 4096}, 'N': {'max': 1073741824}, 'W': {'max': 64}}, 'moves': []}");
+    for (int i = 0, start = 0; i < pieces.count; start += 1 + i++ % 3) {
+        char text[512];
+        int size = sprintf(text, "{'value': 1, 'dst': {'dtype': 'f16', ");
+        for (const char *at = pieces.view; *at; at++)
+            size += *at == '#' || *at == '@' ? sprintf(text + size, "%d", *at == '#' ? 1 + i % 3 : start)
+                                             : sprintf(text + size, "%c", *at);
+        sprintf(text + size, "}}");
+        json_array_append_new(json_object_get(request, "moves"), load(text));
+    }
+    return request;
+}
+
+// The pieces are safe just when N is at least `least`, or there is one row or none.
+static void expect_least_stride(Pieces pieces, int least) {
+    json_t *request = concatenation(pieces);
+    Checked checked;
+    const char *text;
+    cr_assert(compile_request(&checked, request), "%s", checked.error.message);
+    Launch launch = {"entry", checked.request.program, 1, .buffers = checked.request.buffers, .block = 1};
+    cr_assert(launch_to_json(&checked.arena, &launch, &text, &checked.error), "%s", checked.error.message);
+    const int CASES[][3] = {{9, least, true},      {9, least + 5, true}, {2, least - 1, false},
+                            {9, least / 2, false}, {1, 0, true},         {0, 1, true}};
+    for (size_t i = 0; i < sizeof CASES / sizeof *CASES; i++) {
+        json_t *values = json_pack("{si si si}", "T", CASES[i][0], "N", CASES[i][1], "W", 4);
+        bool is_launched = launch_request(&checked, values);
+        cr_expect_eq(is_launched, CASES[i][2], "%s at T = %d, N = %d", pieces.view, CASES[i][0], CASES[i][1]);
+        cr_expect(is_launched || strstr(checked.error.message, "clash"), "%s", checked.error.message);
+        json_decref(values);
+    }
+    arena_free(&checked.arena);
+    json_decref(request);
+}
+
+Test(row, a_variable_stride_must_clear_the_whole_row) {
+    expect_least_stride((Pieces){6, "'shape': ['T', #], 'strides': ['N', 1], 'offset': @"}, 12);
+    expect_least_stride((Pieces){255, "'shape': ['T', #], 'strides': ['N', 1], 'offset': @"}, 510);
+    expect_least_stride((Pieces){63, "'shape': ['T', #, 8], 'strides': ['N', 8, 1], 'offset': '8 * @'"},
+                        8 * 126);
+    expect_least_stride((Pieces){63, "'shape': ['T', '# * W'], 'strides': ['N', 1], 'offset': '@ * W'"},
+                        4 * 126);
+}
+
+Test(row, pieces_that_meet_are_refused_at_launch) {
+    json_t *request =
+        concatenation((Pieces){63, "'shape': ['T', '# * W'], 'strides': ['N', 1], 'offset': '4 * @'"});
+    for (int width = 3; width <= 5; width++) {
+        json_t *values = json_pack("{si si si}", "T", 3, "N", 9999, "W", width);
+        const char *verdict = verdict_of(request, values);
+        cr_expect(width <= 4 ? strcmp(verdict, "ok") == 0
+                             : strstr(verdict, "at launch") && strstr(verdict, "clash"),
+                  "%s", verdict);
+        json_decref(values);
+    }
+    json_decref(request);
+}
