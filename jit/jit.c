@@ -111,16 +111,13 @@ static Planned plan_and_emit(const Entry *entry, const JitOptions *options, JitK
     return plan;
 }
 
-// Many moves over many variables may need more scalars than a launch can carry. The plain plan needs fewest.
+// Many moves over many variables may need more scalars or steps than a launch can carry. The plain plan needs
+// fewest.
 static Planned plan_that_fits(const Entry *entry, JitKernel *kernel) {
     Planned plan = plan_and_emit(entry, entry->options, kernel);
-    if (launch_argument_bytes(&kernel->launch) > MAX_ARGUMENT_BYTES && !entry->options->plan)
+    if (!entry->options->plan && !launch_fits(entry->arena, &kernel->launch))
         plan = plan_and_emit(entry, &(JitOptions){entry->options->plan_for, "plain"}, kernel);
-    if (launch_argument_bytes(&kernel->launch) > MAX_ARGUMENT_BYTES)
-        arena_fail(
-            entry->arena, ERROR_INVALID_REQUEST, "moves",
-            "the kernel needs %d bytes of arguments, past the limit of %d: use fewer moves or variables",
-            launch_argument_bytes(&kernel->launch), MAX_ARGUMENT_BYTES);
+    launch_require_fit(entry->arena, &kernel->launch);
     return plan;
 }
 

@@ -153,6 +153,34 @@ static bool *find_used(Arena *arena, const Launch *launch) {
     return used;
 }
 
+static int count_steps(Arena *arena, const Launch *launch) {
+    if (launch->program->variable_count == 0)
+        return 0;
+    const bool *used = find_used(arena, launch);
+    int count = 0;
+    for (int i = 0; i < launch->program->instr_count; i++)
+        count += used[i];
+    return count;
+}
+
+bool launch_fits(Arena *arena, const Launch *launch) {
+    return launch_argument_bytes(launch) <= MAX_ARGUMENT_BYTES &&
+           count_steps(arena, launch) <= MAX_LAUNCH_INSTRS;
+}
+
+void launch_require_fit(Arena *arena, const Launch *launch) {
+    if (launch_argument_bytes(launch) > MAX_ARGUMENT_BYTES)
+        arena_fail(
+            arena, ERROR_INVALID_REQUEST, "moves",
+            "the kernel needs %d bytes of arguments, past the limit of %d: use fewer moves or variables",
+            launch_argument_bytes(launch), MAX_ARGUMENT_BYTES);
+    if (count_steps(arena, launch) > MAX_LAUNCH_INSTRS)
+        arena_fail(
+            arena, ERROR_INVALID_REQUEST, "vars",
+            "the arithmetic on the variables is past the limit of %d steps a launch; split the request",
+            MAX_LAUNCH_INSTRS);
+}
+
 static void write_guard(Text *out, const Guard *guard, const int64_t *step_of) {
     text_printf(out, "{\"holds\":%" PRId64 ",\"path\":", step_of[guard->holds]);
     write_string(out, guard->path);
@@ -173,11 +201,6 @@ static void write_program(Text *out, const Launch *launch) {
         const Instr *instr = &program->instrs[i];
         if (!used[i])
             continue;
-        if (count == MAX_LAUNCH_INSTRS)
-            arena_fail(
-                out->arena, ERROR_INVALID_REQUEST, "vars",
-                "the arithmetic on the variables is past the limit of %d steps a launch; split the request",
-                MAX_LAUNCH_INSTRS);
         text_printf(out, "%s[\"%s\",", comma(count), LAUNCH_STEP_NAMES[instr->op]);
         if (instr->op > INSTR_VAR)
             text_printf(out, "%" PRId64 ",%" PRId64 "]", step_of[instr->a], step_of[instr->b]);
@@ -204,10 +227,7 @@ typedef struct {
 static void write_launch(void *context) {
     Text *out = &((Writing *)context)->out;
     const Launch *launch = ((Writing *)context)->launch;
-    if (launch_argument_bytes(launch) > MAX_ARGUMENT_BYTES)
-        arena_fail(out->arena, ERROR_INVALID_REQUEST, "vars",
-                   "the kernel's arguments are past the limit of %d bytes; split the request",
-                   MAX_ARGUMENT_BYTES);
+    launch_require_fit(out->arena, launch);
     text_printf(out, "{\"version\":%d,\"entry\":", LAUNCH_VERSION);
     write_string(out, launch->entry);
     text_printf(out, ",\"block\":%d,", launch->block);

@@ -50,6 +50,11 @@ typedef struct {
 int launch_argument_offset(const Launch *launch, int argument);
 int launch_argument_bytes(const Launch *launch);
 
+// Whether it is within the limits on arguments and steps; the second refuses the request if not. They run
+// inside arena_run().
+bool launch_fits(Arena *arena, const Launch *launch);
+void launch_require_fit(Arena *arena, const Launch *launch);
+
 // One line of JSON, as in docs/protocol.md. Instructions that nothing uses are left out.
 bool launch_to_json(Arena *arena, const Launch *launch, const char **json, Error *error);
 

@@ -1,5 +1,7 @@
 // Concatenations of many pieces whose places depend on variables: a launch checks them as one row.
+#include "jit/jit.h"
 #include "protocol/launch/launch.h"
+#include "protocol/request/parse.h"
 #include "tests/protocol/helpers.h"
 
 #include <string.h>
@@ -67,4 +69,32 @@ Test(row, pieces_that_meet_are_refused_at_launch) {
         json_decref(values);
     }
     json_decref(request);
+}
+
+static void append_remainders(void *context) {
+    for (int i = 2; i < 2000; i++)
+        text_printf(context, "%sA %% %d", i > 2 ? " + " : "", i);
+}
+
+Test(row, explain_refuses_what_no_launch_could_check) {
+    Arena arena = {0};
+    Error error;
+    Text sum = {.arena = &arena};
+    cr_assert(arena_run(&arena, append_remainders, &sum, &error));
+    json_t *json =
+        load("{'vars': {'A': {'max': 99999}, 'B': {'max': 99999}}, 'value': 0, 'dst': {'dtype': 'u8'}}");
+    json_t *shape = json_pack("[s]", sum.data);
+    for (char *at = sum.data; (at = strchr(at, 'A'));)
+        *at = 'B';
+    json_array_append_new(shape, json_string(sum.data));
+    json_object_set_new(json_object_get(json, "dst"), "shape", shape);
+    Request request;
+    JitOptions options = {0};
+    const char *text;
+    cr_assert(target_parse("gfx90a", &options.plan_for, &error) &&
+              request_from_json(&arena, json, &request, &error));
+    cr_assert_not(jit_explain(&arena, &request, &options, &text, &error));
+    cr_expect(strstr(error.message, "limit of 8192 steps"), "%s", error.message);
+    json_decref(json);
+    arena_free(&arena);
 }
