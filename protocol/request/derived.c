@@ -5,6 +5,9 @@
 
 #include <string.h>
 
+// Few, since the generator simplifies a long sum in cubic time.
+enum { MOST_OPERATIONS = 256 };
+
 typedef struct {
     Tokens tokens;
     Program *program;
@@ -16,8 +19,8 @@ static Value read_sum(Derivation *d);
 // A launch's sums and products saturate, which a later division or `min` would hide.
 static Value apply(Derivation *d, InstrOp op, Value a, Value b) {
     Program *program = d->program;
-    if (++d->operations > MAX_OPERATIONS)
-        tokens_fail(&d->tokens, d->tokens.next.place, "is past the limit of %d operations", MAX_OPERATIONS);
+    if (++d->operations > MOST_OPERATIONS)
+        tokens_fail(&d->tokens, d->tokens.next.place, "is past the limit of %d operations", MOST_OPERATIONS);
     Value result = program_op(program, op, a, b);
     Value below = value_at_most(program, result, INT64_MAX - 1);
     Value above = value_at_least(program, result, -INT64_MAX + 1);

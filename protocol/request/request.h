@@ -15,7 +15,7 @@ enum {
     SKEW_PERIOD = 64, // the largest sector of any target
 };
 
-// Of a formula move. The last two also bound a derived number.
+// Of a formula move. The last also bounds a derived number.
 enum { MAX_VIEWS = 32, MAX_AXES = 32, MAX_STATEMENTS = 128, MAX_OPERATIONS = 4096, MAX_NESTING = 64 };
 
 // A buffer with parts is an array of their addresses, each of which the caller aligns.

@@ -165,6 +165,9 @@ static void read_symbol(Tokens *tokens, Token *token) {
     const char *const *symbol = SYMBOLS;
     while (*symbol && (**symbol != *tokens->rest || ((*symbol)[1] && (*symbol)[1] != tokens->rest[1])))
         symbol++;
+    if (*tokens->rest & 0x80)
+        tokens_fail(tokens, token->place,
+                    "this character is not ASCII; is it a typographic space, minus or times?");
     if (!*symbol)
         tokens_fail(tokens, token->place, "the character \"%s\" has no meaning here",
                     spelling_show((char[]){*tokens->rest, 0}).text);

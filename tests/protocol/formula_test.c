@@ -167,7 +167,7 @@ Test(formula, an_error_has_its_statement_and_column) {
         {"y[i, j] = 1 if i else 2", 0, 13, "where(c, a, b)"},
         {"y[i, j] = 1; y[i, j] = 2", 0, 12, "its own line"},
         {"y[i, j] = \"", 0, 11, "the character \"\\x22\""},
-        {"y[i, j] = é", 0, 11, "the character \"\\xc3\""},
+        {"y[i, j] = é", 0, 11, "not ASCII"},
         {"y[i, j] = 1.0f", 0, 11, "not a number"},
         {"y[i, j] = 1e", 0, 11, "not a number"},
         {"y[i, j] = 1__0", 0, 11, "not a number"},

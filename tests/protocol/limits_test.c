@@ -80,7 +80,7 @@ Test(limits, those_of_a_formula_are_named) {
     expect_limit(TO_Y "'formula': '", "v# = 1\\n", 127, "y = 1'}", "formula", "limit of 128 statements");
     expect_limit(TO_Y "'formula': 'y = 1", " | 1", 4095, "'}", "formula[0]", "limit of 4096 operations");
     expect_limit(TO_Y "'formula': 'y = ", "-", 64, "1'}", "formula[0]", "limit of 64 levels");
-    expect_limit("{'dst': " SCALAR ", 'value': '1", " * 1", 4096, "'}", "value", "limit of 4096 operations");
+    expect_limit("{'dst': " SCALAR ", 'value': '1", " * 1", 256, "'}", "value", "limit of 256 operations");
     expect_limit("{'dst': " SCALAR ", 'value': '", "-", 64, "1'}", "value", "limit of 64 levels");
     for (int count = MAX_VIEWS - 1; count <= MAX_VIEWS; count++) {
         char *sum = spell("'y': " SCALAR "}, 'formula': 'y = 0", " + x#", count, "'}");

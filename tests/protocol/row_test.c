@@ -71,23 +71,18 @@ Test(row, pieces_that_meet_are_refused_at_launch) {
     json_decref(request);
 }
 
-static void append_remainders(void *context) {
-    for (int i = 2; i < 2000; i++)
-        text_printf(context, "%sA %% %d", i > 2 ? " + " : "", i);
-}
-
 Test(row, explain_refuses_what_no_launch_could_check) {
+    json_t *json = load("{'vars': {'A': {'max': 99999}}, 'moves': []}");
+    for (int move = 0, divisor = 2; move < 30; move++) {
+        char sum[2048] = "0";
+        for (int term = 0; term < 100; term++)
+            sprintf(sum + strlen(sum), " + A %% %d", divisor++);
+        json_array_append_new(
+            json_object_get(json, "moves"),
+            json_pack("{ss s{ss s[] si}}", "value", sum, "dst", "dtype", "i64", "shape", "offset", move));
+    }
     Arena arena = {0};
     Error error;
-    Text sum = {.arena = &arena};
-    cr_assert(arena_run(&arena, append_remainders, &sum, &error));
-    json_t *json =
-        load("{'vars': {'A': {'max': 99999}, 'B': {'max': 99999}}, 'value': 0, 'dst': {'dtype': 'u8'}}");
-    json_t *shape = json_pack("[s]", sum.data);
-    for (char *at = sum.data; (at = strchr(at, 'A'));)
-        *at = 'B';
-    json_array_append_new(shape, json_string(sum.data));
-    json_object_set_new(json_object_get(json, "dst"), "shape", shape);
     Request request;
     JitOptions options = {0};
     const char *text;
