@@ -255,6 +255,7 @@ int db_end(Db *db, Txn *txn) {
 bool db_compact(Db *db, Error *error) {
     int status = db->options.folder && !db->damage ? folder_replace(&db->lock, lmdb_copy, &db->writer) : 0;
     if (status == EBUSY)
-        return fail(error, ERROR_BUSY, NULL, "a daemon of weft 0.1.0 has the file open; stop that one first");
+        return fail(error, ERROR_BUSY, NULL,
+                    "a daemon of an older release has the file open; stop that one first");
     return !status || fail(error, ERROR_IO, NULL, "%s", lmdb_describe(status));
 }

@@ -156,8 +156,8 @@ static bool is_same_file(const struct stat *a, const struct stat *b) {
     return a->st_ino == b->st_ino && a->st_dev == b->st_dev;
 }
 
-// Release 0.1.0 locks the folder itself, and keeps the file open, for as long as it runs. It shares LMDB's
-// own locks, so it is safe to write beside it, but it would not notice if the file were replaced.
+// The first release locks the folder itself, and keeps the file open, for as long as it runs. It shares
+// LMDB's own locks, so it is safe to write beside it, but it would not notice if the file were replaced.
 static bool has_first_release(int folder) {
     if (flock(folder, LOCK_SH | LOCK_NB) != 0)
         return errno == EWOULDBLOCK;

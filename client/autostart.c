@@ -102,11 +102,12 @@ static bool await_verdict(pid_t pid, int report, int64_t deadline, Error *error)
     char text[800] = "";
     int status = 0;
     while (waitpid(pid, &status, WNOHANG) == 0) {
-        if (wire_now() >= deadline) {
+        bool is_late = wire_now() >= deadline;
+        if (is_late || !wire_pause(0, error)) {
             kill(pid, SIGKILL);
             while (waitpid(pid, NULL, 0) < 0 && errno == EINTR)
                 continue;
-            return fail(error, ERROR_TIMEOUT, NULL, "weftd did not start in time");
+            return is_late && fail(error, ERROR_TIMEOUT, NULL, "weftd did not start in time");
         }
         if (!read_report(report, 20, text, sizeof text))
             poll(NULL, 0, 1);
@@ -123,13 +124,15 @@ static bool await_verdict(pid_t pid, int report, int64_t deadline, Error *error)
            fail(error, ERROR_NO_DAEMON, NULL, "weftd could not start: exit status %d", WEXITSTATUS(status));
 }
 
-bool autostart_daemon(const char *program, const char *socket, int64_t deadline, Error *error) {
+Autostart autostart_daemon(const char *program, const char *socket, int64_t deadline, Error *error) {
     char found[PATH_MAX], setting[sizeof "WEFT_SOCKET=" + SOCKET_PATH_SIZE];
     program = program ? program : find_daemon(found);
     snprintf(setting, sizeof setting, "WEFT_SOCKET=%s", socket);
     int report[2];
-    if (pipe2(report, O_CLOEXEC) != 0)
-        return fail(error, ERROR_IO, NULL, "cannot start weftd: %m");
+    if (pipe2(report, O_CLOEXEC) != 0) {
+        fail(error, ERROR_IO, NULL, "cannot start weftd: %m");
+        return AUTOSTART_FAILED;
+    }
     pid_t pid = 0;
     char **environment = environment_with(setting);
     int cause = environment ? spawn(program, environment, report[1], &pid) : ENOMEM;
@@ -138,8 +141,9 @@ bool autostart_daemon(const char *program, const char *socket, int64_t deadline,
     bool ok = cause == 0 && await_verdict(pid, report[0], deadline, error);
     close(report[0]);
     if (cause == 0)
-        return ok;
+        return ok ? AUTOSTART_DONE : AUTOSTART_FAILED;
     errno = cause;
-    return fail(error, cause == ENOMEM ? ERROR_OUT_OF_MEMORY : ERROR_NO_DAEMON, NULL,
-                "no daemon answers at %s, and %s cannot be run: %m", socket, program);
+    fail(error, cause == ENOMEM ? ERROR_OUT_OF_MEMORY : ERROR_NO_DAEMON, NULL,
+         "no daemon answers at %s, and %s cannot be run: %m", socket, program);
+    return cause == ENOENT ? AUTOSTART_IMPOSSIBLE : AUTOSTART_FAILED;
 }

@@ -7,7 +7,13 @@
 
 #include <stdint.h>
 
+typedef enum {
+    AUTOSTART_DONE,
+    AUTOSTART_FAILED,
+    AUTOSTART_IMPOSSIBLE, // there is no such program
+} Autostart;
+
 // Returns once a daemon answers at `socket`. A NULL `program` is looked for as weft.h describes.
-bool autostart_daemon(const char *program, const char *socket, int64_t deadline, Error *error);
+Autostart autostart_daemon(const char *program, const char *socket, int64_t deadline, Error *error);
 
 #endif

@@ -91,7 +91,7 @@ bool code_fetch(const weft_options *options, const Device *device, const char *j
     if (options->flags & WEFT_CACHE_ONLY)
         fields = service_with(fields, "cache_only", json_true());
     WireMessage reply;
-    if (!service_ask(options, "compile", fields, json, &reply, error))
+    if (!service_ask_compiler(options, device, "compile", fields, json, &reply, error))
         return false;
     Code *code = calloc(1, sizeof *code);
     bool ok = code ? read_reply(&reply, layout, code, error) : status_no_memory(error);
@@ -107,7 +107,7 @@ bool code_prefetch(const weft_options *options, const Device *device, const char
                    bool *cached, Error *error) {
     WireMessage reply;
     json_t *fields = service_with(compile_fields(options, device), "wait", json_boolean(wait));
-    if (!service_ask(options, "prefetch", fields, json, &reply, error))
+    if (!service_ask_compiler(options, device, "prefetch", fields, json, &reply, error))
         return false;
     *cached = json_is_true(json_object_get(reply.json, "cached"));
     wire_message_free(&reply);

@@ -70,8 +70,8 @@ bool instance_fetch(const weft_options *options, const Device *device, const cha
 static void keep_texts(void *context) {
     weft_kernel *kernel = context;
     weft_options *options = &kernel->options;
-    const char **texts[] = {&kernel->json,      &options->target, &options->plan,
-                            &options->plan_for, &options->socket, &options->daemon};
+    const char **texts[] = {&kernel->json,    &options->target, &options->plan,    &options->plan_for,
+                            &options->socket, &options->daemon, &options->packages};
     for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
         if (*texts[i])
             *texts[i] = arena_copy(&kernel->arena, *texts[i], strlen(*texts[i]) + 1, 1);

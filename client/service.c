@@ -1,16 +1,13 @@
 #include "client/service.h"
 
-#include "client/autostart.h"
 #include "client/status.h"
+#include "client/toolchain.h"
 #include "protocol/base/json_text.h"
-#include "protocol/wire/paths.h"
+#include "protocol/wire/release.h"
 
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 enum {
     DEFAULT_TIMEOUT_MS = 120000,
@@ -39,70 +36,42 @@ int64_t service_deadline(const weft_options *options) {
     return wire_now() + (options->timeout_ms ? options->timeout_ms : DEFAULT_TIMEOUT_MS);
 }
 
-static bool may_autostart(const weft_options *options) {
-    const char *setting = getenv("WEFT_AUTOSTART");
-    return !(options->flags & WEFT_NO_AUTOSTART) && !(setting && strcmp(setting, "0") == 0);
-}
-
-// *may_recur says that a failure was a daemon dying under us, rather than there being none to have.
-static bool connect_by(const weft_options *options, int64_t deadline, Connection *connection, bool *may_recur,
-                       Error *error) {
-    *connection = (Connection){.options = options, .fd = -1};
-    *may_recur = false;
-    char standard[SOCKET_PATH_SIZE];
-    if (!options->socket && !paths_socket(standard, error))
-        return false;
-    const char *path = options->socket ? options->socket : standard;
-    if (paths_connect(path, deadline, &connection->fd, error))
-        return true;
-    if (error->code != ERROR_NO_DAEMON || !may_autostart(options) ||
-        !autostart_daemon(options->daemon, path, deadline, error))
-        return false;
-    *may_recur = true;
-    return paths_connect(path, deadline, &connection->fd, error);
-}
-
-bool service_connect(const weft_options *options, Connection *connection, Error *error) {
-    bool may_recur;
-    return connect_by(options, service_deadline(options), connection, &may_recur, error);
-}
-
-void service_disconnect(Connection *connection) {
-    // A child forked meanwhile has a copy, which close() would leave open.
-    shutdown(connection->fd, SHUT_RDWR);
-    close(connection->fd);
-    wire_buffer_free(&connection->buffer);
-}
-
 // The request goes in as the caller wrote it, with its line ends, which can only be white space, as blanks.
-static char *format_call(const Query *query, size_t *size) {
+// The release comes first, so that a daemon of another refuses that, and not some other field that is new.
+static char *format_call(const Link *link, const Query *query, size_t *size) {
     static const char BYTE_ORDER_MARK[] = "\xEF\xBB\xBF";
     const char *request = query->request ? query->request : "";
     request += strncmp(request, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0;
     bool has_fields = json_object_size(query->fields) > 0;
     char *fields = has_fields ? json_text_write(query->fields, JSON_EMBED) : strdup("");
-    size_t room = 64 + strlen(query->method) + (fields ? strlen(fields) : 0) + strlen(request);
-    char *line = fields ? malloc(room) : NULL;
-    if (line)
-        *size = (size_t)snprintf(line, room, "{\"method\":\"%s\"%s%s%s%s}", query->method,
-                                 has_fields ? "," : "", fields, *request ? ",\"request\":" : "", request);
-    free(fields);
-    if (!line)
+    char *line = fields ? malloc(160 + strlen(query->method) + strlen(fields) + strlen(request)) : NULL;
+    if (!line) {
+        free(fields);
         return NULL;
-    for (char *end = line; (end = strpbrk(end, "\r\n"));)
+    }
+    char *end = stpcpy(stpcpy(line, "{\"method\":\""), query->method);
+    if (!link->takes_any_release)
+        end = stpcpy(stpcpy(end, "\",\"release\":\"" RELEASE_PREFIX), JIT_GENERATOR);
+    end = stpcpy(stpcpy(end, has_fields ? "\"," : "\""), fields);
+    free(fields);
+    if (query->compiles_for)
+        end += sprintf(end, ",\"data_size\":%zu", query->data_size);
+    end = stpcpy(stpcpy(stpcpy(end, *request ? ",\"request\":" : ""), request), "}");
+    *size = (size_t)(end - line);
+    for (end = line; (end = strpbrk(end, "\r\n"));)
         *end = ' ';
     return line;
 }
 
-static bool exchange_by(Connection *connection, const Query *query, int64_t deadline, WireMessage *reply,
-                        Error *error) {
-    *reply = (WireMessage){0};
+static bool exchange_once(Link *link, Query query, int64_t deadline, WireMessage *reply, Error *error) {
+    if (query.compiles_for && link->omits_toolchain)
+        query = (Query){query.method, query.fields, .request = query.request};
     size_t size;
-    char *line = format_call(query, &size);
+    char *line = format_call(link, &query, &size);
     if (!line)
         return status_no_memory(error);
-    bool ok = wire_send(connection->fd, line, size, query->data, query->data_size, deadline, error) &&
-              wire_receive(connection->fd, &connection->buffer, deadline, reply, error) &&
+    bool ok = wire_send(link->fd, line, size, query.data, query.data_size, deadline, error) &&
+              wire_receive(link->fd, &link->buffer, deadline, reply, error) &&
               wire_reply_ok(reply->json, error);
     free(line);
     if (!ok) {
@@ -112,8 +81,21 @@ static bool exchange_by(Connection *connection, const Query *query, int64_t dead
     return ok;
 }
 
-bool service_exchange(Connection *connection, const Query *query, WireMessage *reply, Error *error) {
-    return exchange_by(connection, query, service_deadline(connection->options), reply, error);
+static bool exchange_by(Link *link, const Query *query, int64_t deadline, WireMessage *reply, Error *error) {
+    while (!exchange_once(link, *query, deadline, reply, error))
+        if (!link_is_refused(link, error) || !link_divert(link, deadline, error))
+            return false;
+    return true;
+}
+
+bool service_exchange(Link *link, const Query *query, WireMessage *reply, Error *error) {
+    *reply = (WireMessage){0};
+    return exchange_by(link, query, service_deadline(link->options), reply, error);
+}
+
+bool service_connect(const weft_options *options, Link *link, Error *error) {
+    bool may_recur;
+    return link_open(options, service_deadline(options), link, &may_recur, error);
 }
 
 // A daemon that is stopping says "busy", and the next one will serve. But a prefetch that finds the queue
@@ -123,26 +105,41 @@ static bool is_worth_repeating(const Query *query, const Error *error) {
            (error->code == ERROR_BUSY && strcmp(query->method, "prefetch") != 0);
 }
 
-bool service_call(const weft_options *options, const Query *query, WireMessage *reply, Error *error) {
+static bool call_until_answered(const weft_options *options, const Query *query, WireMessage *reply,
+                                Error *error) {
     int64_t deadline = service_deadline(options);
-    *reply = (WireMessage){0};
     bool was_connected = false; // then a supervisor may be restarting the daemon, even if we may not
     for (int attempt = 1;; attempt++) {
-        Connection connection;
+        Link link;
         bool may_recur;
-        if (connect_by(options, deadline, &connection, &may_recur, error)) {
-            bool ok = exchange_by(&connection, query, deadline, reply, error);
-            service_disconnect(&connection);
+        if (link_open(options, deadline, &link, &may_recur, error)) {
+            bool ok = exchange_by(&link, query, deadline, reply, error);
+            link_close(&link);
             if (ok)
                 return true;
             was_connected = true;
         }
         int pause_ms = 1 << attempt;
         if (!(was_connected || may_recur) || !is_worth_repeating(query, error) || attempt == MOST_ATTEMPTS ||
-            wire_now() + pause_ms >= deadline)
+            wire_now() + pause_ms >= deadline || !wire_pause(pause_ms, error))
             return false;
-        poll(NULL, 0, pause_ms);
     }
+}
+
+bool service_call(const weft_options *options, const Query *query, WireMessage *reply, Error *error) {
+    *reply = (WireMessage){0};
+    Query full = *query;
+    char *toolchain = NULL;
+    const Device *device = query->compiles_for;
+    bool ok = !device ||
+              toolchain_describe(&(ToolchainNeed){device->target.vendor, device->version, options->packages},
+                                 &toolchain, &full.data_size, error);
+    full.data = device ? toolchain : query->data;
+    WireCancelled *outer = wire_watch(options->cancelled); // a signal's handler may make a call of its own
+    ok = ok && call_until_answered(options, &full, reply, error);
+    wire_watch(outer);
+    free(toolchain);
+    return ok;
 }
 
 bool service_choose_device(const weft_options *options, bool needs_device, Device *device, Error *error) {
@@ -176,15 +173,19 @@ json_t *service_target_fields(const weft_options *options, const Device *device)
     return fields;
 }
 
-bool service_ask(const weft_options *options, const char *method, json_t *fields, const char *request,
-                 WireMessage *reply, Error *error) {
+bool service_ask_compiler(const weft_options *options, const Device *device, const char *method,
+                          json_t *fields, const char *request, WireMessage *reply, Error *error) {
     *reply = (WireMessage){0};
     if (!fields)
         return status_no_memory(error);
-    bool ok =
-        service_call(options, &(Query){.method = method, .fields = fields, .request = request}, reply, error);
+    bool ok = service_call(options, &(Query){method, fields, request, .compiles_for = device}, reply, error);
     json_decref(fields);
     return ok;
+}
+
+bool service_ask(const weft_options *options, const char *method, json_t *fields, const char *request,
+                 WireMessage *reply, Error *error) {
+    return service_ask_compiler(options, NULL, method, fields, request, reply, error);
 }
 
 bool service_reply_text(const WireMessage *reply, const char *field, const char **text, Error *error) {

@@ -3,9 +3,8 @@
 #ifndef WEFT_CLIENT_SERVICE_H
 #define WEFT_CLIENT_SERVICE_H
 
+#include "client/link.h"
 #include "client/runtime/runtime.h"
-#include "client/weft.h"
-#include "protocol/wire/wire.h"
 
 // Fills in what a caller's options, which may be NULL, or of an older or a newer release, leave out.
 bool service_options(const weft_options *given, weft_options *options, Error *error);
@@ -16,6 +15,7 @@ typedef struct {
     const char *request; // NULL, or text that has been parsed as a request
     const void *data;    // the raw bytes that `fields` announces
     size_t data_size;
+    const Device *compiles_for; // NULL, or the data is this process's toolchain for that device's target
 } Query;
 
 // When a call that starts now times out.
@@ -38,18 +38,15 @@ json_t *service_with(json_t *fields, const char *name, json_t *value);
 bool service_ask(const weft_options *options, const char *method, json_t *fields, const char *request,
                  WireMessage *reply, Error *error);
 
+// The same, for a method that may compile for `device`.
+bool service_ask_compiler(const weft_options *options, const Device *device, const char *method,
+                          json_t *fields, const char *request, WireMessage *reply, Error *error);
+
 // A text field of a reply. It lives as long as the reply.
 bool service_reply_text(const WireMessage *reply, const char *field, const char **text, Error *error);
 
 // For the exchanges that keep state in their connection. The time-out holds for each call.
-typedef struct {
-    const weft_options *options;
-    int fd;
-    WireBuffer buffer;
-} Connection;
-
-bool service_connect(const weft_options *options, Connection *connection, Error *error);
-bool service_exchange(Connection *connection, const Query *query, WireMessage *reply, Error *error);
-void service_disconnect(Connection *connection);
+bool service_connect(const weft_options *options, Link *link, Error *error);
+bool service_exchange(Link *link, const Query *query, WireMessage *reply, Error *error);
 
 #endif

@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <string.h>
 
-static_assert((int)WEFT_NO_DEVICE == (int)ERROR_NO_DEVICE && (int)WEFT_INTERNAL == (int)ERROR_INTERNAL,
+static_assert((int)WEFT_NO_DEVICE == (int)ERROR_NO_DEVICE && (int)WEFT_CANCELLED == (int)ERROR_CANCELLED,
               "weft_status repeats ErrorCode");
 static_assert(sizeof(weft_error) == sizeof(Error) &&
                   offsetof(weft_error, message) == offsetof(Error, message),

@@ -53,7 +53,8 @@ typedef enum weft_status {
     WEFT_OUT_OF_MEMORY = 13,
     WEFT_ACCESS = 14, // the socket or its folder belongs to someone else
     WEFT_IO = 15,
-    WEFT_INTERNAL = 16
+    WEFT_INTERNAL = 16,
+    WEFT_CANCELLED = 17 // by the options' `cancelled`
 } weft_status;
 
 // Plain data that the caller owns. Both texts are terminated UTF-8.
@@ -91,10 +92,16 @@ typedef struct weft_options {
     // The weftd to start when none answers. NULL: the one installed with the library, else the one beside
     // the program, else the first in $PATH.
     const char *daemon;
+    // Folders of Python packages, with colons between them, whose wheels may hold the compiler if the program
+    // has loaded no runtime that it belongs to. NULL for $WEFT_PYTHON_PATH.
+    const char *packages;
+    // NULL, or asked after each signal and twenty times a second while a call waits for the daemon, on the
+    // thread that waits. If it returns true, the call fails with WEFT_CANCELLED.
+    bool (*cancelled)(void);
 } weft_options;
 
 #define WEFT_OPTIONS_INIT \
-    { sizeof(weft_options), 0, WEFT_CURRENT_DEVICE, 0, NULL, NULL, NULL, NULL, NULL }
+    { sizeof(weft_options), 0, WEFT_CURRENT_DEVICE, 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL }
 
 // ---- Building a request without formatting JSON ----
 //

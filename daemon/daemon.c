@@ -5,7 +5,7 @@
 #include "daemon/server/drain.h"
 #include "daemon/workers/pool.h"
 #include "daemon/workers/tasks.h"
-#include "jit/jit.h"
+#include "protocol/wire/release.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -40,9 +40,21 @@ static void tend_cache(Daemon *daemon, uint64_t now) {
     }
 }
 
+// After a pause, as of a job that was suspended, no one is judged before what they sent has been read.
+static bool was_paused(Daemon *daemon, uint64_t now) {
+    uint64_t gap = now - daemon->last_tick;
+    daemon->last_tick = now;
+    daemon->skipped_tick = gap >= 2 * TICK_MS && !daemon->skipped_tick; // but a busy loop is still tended
+    if (daemon->skipped_tick && daemon->draining)
+        daemon->draining_since = daemon->draining_since + gap < now ? daemon->draining_since + gap : now;
+    return daemon->skipped_tick;
+}
+
 static void on_tick(uv_timer_t *timer) {
     Daemon *daemon = timer->data;
     uint64_t now = uv_now(&daemon->loop), idle_exit = daemon->options.idle_exit_ms;
+    if (was_paused(daemon, now))
+        return;
     if (drain_has_calls(daemon))
         daemon->last_active = now;
     connections_tend(daemon);
@@ -81,7 +93,8 @@ static void watch_signals(Daemon *daemon) {
 }
 
 bool daemon_open(Daemon *daemon, Error *error) {
-    const Options *options = &daemon->options;
+    Options *options = &daemon->options;
+    options->workers = options->workers ? options->workers : options_usual_workers();
     setenv("UV_THREADPOOL_SIZE", "5", 1); // one for each serial queue, and one for the remote's name
     int status = uv_loop_init(&daemon->loop);
     if (status)
@@ -96,12 +109,13 @@ bool daemon_open(Daemon *daemon, Error *error) {
     if (!daemon->cache)
         return false;
     daemon->parser = daemon->reader = daemon->writer = daemon->syncer = (SerialQueue){.loop = &daemon->loop};
+    toolchains_init(&daemon->toolchains, !options->autostart);
     daemon->memo = memo_new();
     daemon->pool = pool_new(&daemon->loop, options, tasks_dispatch, daemon);
     daemon->tasks = tasks_new();
     connections_open(daemon, (Receiver){call_read, methods_dispatch, call_end});
     uv_update_time(&daemon->loop);
-    daemon->started = daemon->last_active = daemon->last_flush = uv_now(&daemon->loop);
+    daemon->started = daemon->last_active = daemon->last_flush = daemon->last_tick = uv_now(&daemon->loop);
     uv_timer_init(&daemon->loop, &daemon->tick);
     daemon->tick.data = daemon;
     uv_timer_start(&daemon->tick, on_tick, TICK_MS, TICK_MS);

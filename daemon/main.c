@@ -2,7 +2,7 @@
 #include "daemon/base/process.h"
 #include "daemon/daemon.h"
 #include "daemon/workers/worker.h"
-#include "jit/jit.h"
+#include "protocol/wire/release.h"
 #include "protocol/wire/wire.h"
 
 #include <sodium.h>

@@ -21,6 +21,8 @@ add_custom_command(
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=generator.c -P ${PROJECT_SOURCE_DIR}/cmake/fingerprint.cmake
   DEPENDS ${generator_files} ${CMAKE_CURRENT_BINARY_DIR}/generator_files.txt ../cmake/fingerprint.cmake
   VERBATIM)
-target_sources(weft_jit PRIVATE generator.c)
+# A library of its own, since clients have the hash too: it tells them which daemon is theirs.
+add_library(weft_generator STATIC generator.c)
+target_link_libraries(weft_jit PUBLIC weft_generator)
 
 add_subdirectory(compiler)

@@ -7,9 +7,6 @@
 #include "jit/emit/result.h"
 #include "jit/search/options.h"
 
-// Changes whenever the generator's output may.
-extern const char JIT_GENERATOR[];
-
 bool jit_generate(Arena *arena, Request *request, const JitOptions *options, JitKernel *kernel, Error *error);
 
 // The planner's best plans, its own choice first: at least one and at most `most`.

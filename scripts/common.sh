@@ -34,6 +34,12 @@ debian_packages() {
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# debian_unpacked FOLDER NAME is for a package whose installation would start a server.
+debian_unpacked() {
+    [[ -d $1/usr ]] && return
+    have apt-get && mkdir -p "$1" && (cd "$1" && apt-get download -qq "$2" && dpkg-deb -x "$2"_*.deb . && rm "$2"_*.deb)
+}
+
 # What weft needs to build and to compile kernels. A machine with a ROCm of its own keeps that one.
 build_packages=(gcc g++ libc6-dev cmake ninja-build pkg-config
     libuv1-dev liblmdb-dev libjansson-dev libsodium-dev libhiredis-dev libdlpack-dev)

@@ -82,6 +82,7 @@ static const Flag FLAGS[] = {
     {"--tuned-plans", NULL, flag_switch, AT(tuned_plans), .help = "remove the tuned plans"},
     {"--cache-only", NULL, read_cache_only, AT(options.flags), .help = "fail rather than compile"},
     {"--json", NULL, flag_switch, AT(json), .help = "print JSON"},
+    {"--prometheus", NULL, flag_switch, AT(prometheus), .help = "print Prometheus's text format"},
     {"--timeout", "SECONDS", read_timeout, AT(options.timeout_ms),
      .help = "for each call to the daemon (120); 0 for no limit"},
     {"--help", NULL, flag_switch, AT(help), .help = "print this"},

@@ -17,7 +17,7 @@ typedef struct {
     const char *output;
     int64_t older_than, max_size; // in seconds and bytes; -1 if not given
     int misalign, plans;
-    bool json, graph, untuned, index_function, self_test, requests, tuned_plans, help;
+    bool json, graph, untuned, index_function, self_test, requests, tuned_plans, prometheus, help;
 } Arguments;
 
 // Each returns the exit status.
@@ -55,6 +55,9 @@ int report_worse(int status, int other);
 
 // Prints users' text with its control characters escaped, then blanks up to `width` columns.
 void report_text(FILE *stream, const char *text, int width);
+
+// Prints the `stats` of a daemon's reply.
+void prometheus_print(const json_t *stats);
 
 // Prints one line of JSON on standard output, and releases it.
 void report_json(json_t *json);

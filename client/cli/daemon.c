@@ -25,37 +25,45 @@ static void print_counters(json_t *counters, int indent) {
 int command_stats(const Arguments *arguments) {
     Error error;
     WireMessage reply;
+    if (arguments->json && arguments->prometheus) {
+        fail(&error, ERROR_INVALID_ARGUMENT, "--prometheus", "cannot go with --json");
+        return report_error(NULL, &error);
+    }
     if (!service_call(&arguments->options, &(Query){.method = "stats"}, &reply, &error))
         return report_error(NULL, &error);
     json_t *stats = json_object_get(reply.json, "stats");
     if (arguments->json)
         report_json(json_incref(stats));
+    else if (arguments->prometheus)
+        prometheus_print(stats);
     else
         print_counters(stats, 0);
     wire_message_free(&reply);
     return EXIT_SUCCESS;
 }
 
-// The daemon closes this connection last, when its socket and its cache are free for another.
-int command_stop(const Arguments *arguments) {
-    weft_options options = arguments->options;
-    options.flags |= WEFT_NO_AUTOSTART;
-    Error error;
-    Connection connection;
-    if (!service_connect(&options, &connection, &error)) {
-        if (error.code != ERROR_NO_DAEMON)
-            return report_error(NULL, &error);
-        puts("no daemon is running");
-        return EXIT_SUCCESS;
-    }
+// The daemon closes this connection last, when its socket is free for another. ERROR_NO_DAEMON either way.
+static bool stop_one(const weft_options *options, bool beside, Error *error) {
+    Link link;
+    if (!link_open_existing(options, beside, service_deadline(options), &link, error))
+        return false;
+    link.takes_any_release = true;
     WireMessage reply;
-    bool ok = service_exchange(&connection, &(Query){.method = "stop"}, &reply, &error);
-    for (; ok;
-         ok = wire_receive(connection.fd, &connection.buffer, service_deadline(&options), &reply, &error))
+    bool ok = service_exchange(&link, &(Query){.method = "stop"}, &reply, error);
+    for (; ok; ok = wire_receive(link.fd, &link.buffer, service_deadline(options), &reply, error))
         wire_message_free(&reply);
-    service_disconnect(&connection);
+    link_close(&link);
+    return true;
+}
+
+// The daemon on the socket, whatever its release, and this release's beside it.
+int command_stop(const Arguments *arguments) {
+    Error error;
+    int stopped = stop_one(&arguments->options, false, &error);
     if (error.code != ERROR_NO_DAEMON)
         return report_error(NULL, &error);
-    puts("the daemon has stopped");
+    if (stop_one(&arguments->options, true, &error) && ++stopped && error.code != ERROR_NO_DAEMON)
+        return report_error(NULL, &error);
+    puts(stopped ? "the daemon has stopped" : "no daemon is running");
     return EXIT_SUCCESS;
 }

@@ -29,7 +29,7 @@ static const Command COMMANDS[] = {
      "time requests against a plain copy, and check them"},
     {"tune", "FILE.jsonl...", 1, INT_MAX, command_tune, MEASURING,
      "find and record the fastest plans for this GPU"},
-    {"stats", "", 0, 0, command_stats, " --json ", "print the daemon's counters"},
+    {"stats", "", 0, 0, command_stats, " --json --prometheus ", "print the daemon's counters"},
     {"cache ls", "", 0, 0, command_cache_ls, " --requests --json ", "list the cache"},
     {"cache verify", "", 0, 0, command_cache_verify, "", "check every entry, and remove the damaged ones"},
     {"cache prune", "", 0, 0, command_cache_prune, " --older-than --max-size --tuned-plans ",

@@ -12,6 +12,8 @@ static const char LAYOUT[] = "weft.layout", KERNEL[] = "weft.kernel";
 enum { MOST_BUFFERS = 128, MOST_VARIABLES = 32 };
 
 static PyObject *raise_error(const weft_error *error) {
+    if (error->status == WEFT_CANCELLED) // by an exception, which is still set
+        return NULL;
     PyObject *errors = PyImport_ImportModule("weft._errors");
     if (!errors)
         return NULL;
@@ -33,14 +35,25 @@ static int to_layout(PyObject *capsule, void *result) {
     return *layout != NULL;
 }
 
+// Whether one has raised an exception, as Ctrl-C's does. libweft's own thread is asked too, and has none.
+static bool run_signal_handlers(void) {
+    if (!PyGILState_GetThisThreadState())
+        return false;
+    PyGILState_STATE state = PyGILState_Ensure();
+    bool raised = PyErr_CheckSignals() != 0;
+    PyGILState_Release(state);
+    return raised;
+}
+
 // The texts are borrowed from the tuple.
 static int to_options(PyObject *tuple, void *result) {
     weft_options *options = result;
     int cache_only = 0, tiers = 0;
     *options = (weft_options)WEFT_OPTIONS_INIT;
-    if (!PyArg_ParseTuple(tuple, "zizpiyp", &options->target, &options->device, &options->plan, &cache_only,
-                          &options->timeout_ms, &options->daemon, &tiers))
+    if (!PyArg_ParseTuple(tuple, "zizpiypy", &options->target, &options->device, &options->plan, &cache_only,
+                          &options->timeout_ms, &options->daemon, &tiers, &options->packages))
         return 0;
+    options->cancelled = run_signal_handlers;
     options->flags = (cache_only ? WEFT_CACHE_ONLY : 0) | (tiers ? WEFT_TIERS : 0);
     return 1;
 }

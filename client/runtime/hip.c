@@ -1,6 +1,8 @@
 // AMD GPUs, through HIP's module API, for ROCm 5, 6 and 7 from one build. A module belongs to the device that
 // was current when it was loaded, and HIP aborts if its functions are looked up under another.
+#include "client/runtime/driver.h"
 #include "client/runtime/runtime.h"
+#include "client/toolchain.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -72,8 +74,11 @@ static bool check_with(const Hip *api, int status, const char *call, Error *erro
     api->last_error(); // or the program's next check would take our failure for its own
     bool absent = status == NO_DEVICE || status == INVALID_DEVICE;
     ErrorCode code = absent ? ERROR_NO_DEVICE : status == OUT_OF_MEMORY ? ERROR_OUT_OF_MEMORY : ERROR_DEVICE;
-    return fail(error, code, NULL, "%s: %s (%d)%s", call, api->error_name(status), status,
-                status == NO_DEVICE ? ": HIP finds no AMD GPU; can this user open /dev/kfd?" : "");
+    char why[256] = "";
+    if (status == NO_DEVICE)
+        driver_explain_amd(why, sizeof why);
+    return fail(error, code, NULL, "%s: %s (%d)%s%s", call, api->error_name(status), status,
+                *why ? ": HIP finds no AMD GPU; " : "", why);
 }
 
 static bool hip_check(int status, const char *call, Error *error) {
@@ -103,7 +108,8 @@ static void *open_library(void) {
     if (runtime_find_loaded("libamdhip64", loaded, sizeof loaded))
         return dlopen(loaded, RTLD_NOW | RTLD_NOLOAD);
     const char *root = secure_getenv("ROCM_PATH");
-    void *library = root && *root ? open_under(root) : NULL;
+    void *library = toolchain_packaged_runtime(loaded) ? dlopen(loaded, RTLD_NOW | RTLD_LOCAL) : NULL;
+    library = library || !root || !*root ? library : open_under(root);
     library = library ? library : open_under("/opt/rocm");
     return library ? library : open_under(NULL);
 }

@@ -20,6 +20,21 @@ bool runtime_chooses_target(const char *target) {
     return !target || runtime_named(target);
 }
 
+static atomic_bool hip_is_idle;
+
+bool runtime_hip_is_idle(void) {
+    return hip_is_idle;
+}
+
+static bool open_runtime(const Runtime *runtime, Error *error) {
+    static atomic_bool tried_hip;
+    bool is_ours = runtime == &HIP_RUNTIME && !atomic_exchange(&tried_hip, true) && !runtime->is_loaded();
+    bool opened = runtime->open(error);
+    if (is_ours)
+        hip_is_idle = !opened && runtime->is_loaded();
+    return opened;
+}
+
 // A runtime that the program already uses comes first. Only the absence of GPUs leads to `host`: were a
 // broken driver to do so, the CPU would be handed device pointers.
 static bool open_default(const Runtime **runtime, Error *error) {
@@ -30,7 +45,7 @@ static bool open_default(const Runtime **runtime, Error *error) {
     for (int i = 0; i < 2; i++) {
         Error why;
         *runtime = order[i];
-        if (order[i]->open(&why))
+        if (open_runtime(order[i], &why))
             return true;
         if (why.code != ERROR_NO_DEVICE) {
             *error = why;
@@ -53,7 +68,7 @@ static bool open_for(const char *text, const Runtime **runtime, Error *error) {
                    : target.vendor == VENDOR_NVIDIA ? &CUDA_RUNTIME
                                                     : &HOST_RUNTIME;
     }
-    return (*runtime)->open(error);
+    return open_runtime(*runtime, error);
 }
 
 bool runtime_find_device(const char *target, int number, Device *device, Error *error) {

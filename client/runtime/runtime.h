@@ -89,6 +89,9 @@ bool runtime_resolve(void *library, const Symbol *symbols, void *functions, Erro
 // could leave held, and a failure is not remembered, as the program may load its runtime later.
 bool runtime_publish(_Atomic(const void *) *shared, const void *functions, size_t size, Error *error);
 
+// Whether libweft itself loaded the HIP runtime, and that found no GPU. Then it is not the program's runtime.
+bool runtime_hip_is_idle(void);
+
 // The path of a loaded library whose file name starts with `prefix`. False if there is none.
 bool runtime_find_loaded(const char *prefix, char *path, size_t size);
 

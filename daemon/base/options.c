@@ -141,14 +141,14 @@ static bool finish_remote(Options *options, Error *error) {
                                   "set " SECRET_VARIABLE " or give --remote-secret-file");
 }
 
-static uint64_t usual_workers(void) {
+uint64_t options_usual_workers(void) {
     cpu_set_t cores;
     int count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : USUAL_MOST_WORKERS;
     return count < USUAL_MOST_WORKERS ? (uint64_t)count : USUAL_MOST_WORKERS;
 }
 
 bool options_parse(int count, char **arguments, Options *options, Error *error) {
-    *options = (Options){.workers = usual_workers(), .idle_exit_ms = UINT64_MAX};
+    *options = (Options){.idle_exit_ms = UINT64_MAX};
     if (!read_environment(options, error) ||
         !flags_parse(FLAGS, arguments + 1, count - 1, options, NULL, error))
         return false;

@@ -21,6 +21,9 @@ typedef struct {
 bool options_parse(int count, char **arguments, Options *options, Error *error);
 void options_print_help(FILE *out);
 
+// One for each core that this process may run on, within reason. It is for `workers` if that is 0.
+uint64_t options_usual_workers(void);
+
 // Whether an entry of the environment holds one of the remote's secrets.
 bool options_is_secret(const char *entry);
 

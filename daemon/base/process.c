@@ -2,12 +2,14 @@
 
 #include "cache/trap.h"
 #include "daemon/base/options.h"
+#include "protocol/wire/toolchain.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -98,9 +100,8 @@ void process_close_from(int first) {
 
 // So that the daemon keeps no file system busy. Relative paths to the compilers must go on meaning the same.
 static void leave_folder(void) {
-    static const char *const PATHS[] = {"WEFT_HIPRTC", "WEFT_NVRTC", "WEFT_HOST_CXX"};
-    for (size_t i = 0; i < sizeof PATHS / sizeof *PATHS; i++) {
-        const char *path = getenv(PATHS[i]);
+    for (const Setting *setting = TOOLCHAIN_SETTINGS; setting->name; setting++) {
+        const char *path = setting->kind <= SETTING_PLACE ? getenv(setting->name) : NULL;
         if (path && *path && *path != '/' && (strchr(path, '/') || access(path, F_OK) == 0))
             return;
     }
@@ -119,6 +120,13 @@ static _Noreturn void await_child(pid_t child, int pipe_end) {
     _exit(1);
 }
 
+// The client may be one rank, pinned to one core. Asked for all, the kernel grants those of the job's cpuset.
+static void unpin(void) {
+    cpu_set_t cores;
+    memset(&cores, 0xFF, sizeof cores);
+    sched_setaffinity(0, sizeof cores, &cores);
+}
+
 bool process_detach(Error *error) {
     process_close_from(STDERR_FILENO + 1);
     int nothing = open("/dev/null", O_RDWR), ends[2];
@@ -134,6 +142,7 @@ bool process_detach(Error *error) {
     ready_pipe = ends[1];
     setsid();
     leave_folder();
+    unpin();
     return true;
 }
 

@@ -7,8 +7,8 @@
 // Sets signals, limits and the umask, whatever was inherited. `arguments` are those to start over with.
 void process_prepare(char **arguments);
 
-// Returns in a child that has a session of its own and only standard error of the caller's descriptors. The
-// parent exits: with 0 after process_announce(), and otherwise as the child does.
+// Returns in a child that has a session of its own, all the job's cores, and only standard error of the
+// caller's descriptors. The parent exits: with 0 after process_announce(), and otherwise as the child does.
 bool process_detach(Error *error);
 
 // Lets the parent go, and sends standard error to the log from now on.

@@ -3,19 +3,24 @@
 #include "daemon/server/drain.h"
 #include "daemon/workers/pool.h"
 #include "daemon/workers/tasks.h"
-#include "jit/jit.h"
 #include "protocol/base/json_text.h"
+#include "protocol/wire/release.h"
 
 #include <string.h>
 #include <unistd.h>
 
-static const char *const VENDOR_NAMES[VENDOR_COUNT] = {
-    [VENDOR_HOST] = "host", [VENDOR_AMD] = "amd", [VENDOR_NVIDIA] = "nvidia"};
+static json_t *text_or_null(const char *text) {
+    return text ? wire_string(text) : NULL;
+}
 
 void admin_hello(Call *call) {
-    call_reply(call, json_pack("{s:i, s:i, s:s, s:s, s:i, s:i}", "protocol", WIRE_VERSION, "oldest_protocol",
-                               WIRE_OLDEST_VERSION, "release", WEFT_RELEASE, "generator", JIT_GENERATOR,
-                               "pid", getpid(), "workers", (int)call->daemon->options.workers));
+    const Options *options = &call->daemon->options;
+    call_reply(call,
+               json_pack("{s:i, s:i, s:s, s:s, s:i, s:i, s:b, s:o?, s:o?, s:o?}", "protocol", WIRE_VERSION,
+                         "oldest_protocol", WIRE_OLDEST_VERSION, "release", WEFT_RELEASE, "generator",
+                         JIT_GENERATOR, "pid", getpid(), "workers", (int)options->workers, "autostarted",
+                         options->autostart, "cache_dir", text_or_null(options->cache_dir), "base",
+                         text_or_null(options->base), "remote", text_or_null(options->remote.url)));
 }
 
 static void put_count(json_t *stats, const char *name, uint64_t count) {
@@ -35,6 +40,7 @@ static void put_compile_times(json_t *stats, const Counters *counters) {
     size_t count = counters->compiles < RECENT_COMPILES ? counters->compiles : RECENT_COMPILES;
     memcpy(sorted, counters->recent_ms, sizeof sorted);
     qsort(sorted, count, sizeof *sorted, compare_doubles);
+    put_count(stats, "compile_us_total", (uint64_t)(counters->compile_ms * 1000));
     put_share(stats, "compile_ms_mean", counters->compile_ms, counters->compiles);
     json_object_set_new(stats, "compile_ms_median", json_real(sorted[count / 2]));
     json_object_set_new(stats, "compile_ms_p99", json_real(sorted[count * 99 / 100]));
@@ -84,6 +90,7 @@ void admin_stats(Call *call) {
     put_count(stats, "connections", connections_count(daemon));
     put_count(stats, "calls", counters->calls);
     put_count(stats, "uptime_s", (uv_now(&daemon->loop) - daemon->started) / 1000);
+    json_object_set_new(stats, "release", json_sprintf(RELEASE_PREFIX "%s", JIT_GENERATOR));
     put_cache(stats, daemon);
     if (daemon->remote)
         put_remote(stats, remote_stats(daemon->remote));
@@ -98,30 +105,39 @@ void admin_stats(Call *call) {
     call_end(call);
 }
 
-static void probe_next(Call *call, const Outcome *outcome) {
-    (void)outcome;
-    const CompilerState *states = call->daemon->compilers;
-    while (call->progress.vendor < VENDOR_COUNT) {
-        Vendor vendor = (Vendor)call->progress.vendor++;
-        if (!states[vendor].present) {
-            tasks_probe(call, vendor, probe_next);
-            return;
-        }
-    }
-    json_t *list = json_array();
-    for (int vendor = 0; vendor < VENDOR_COUNT; vendor++) {
-        const CompilerState *state = &states[vendor];
-        json_t *item = json_pack("{s:s, s:b}", "vendor", VENDOR_NAMES[vendor], "ok", state->present);
-        json_object_update_new(item, state->present
-                                         ? worker_describe_compiler(&state->info)
-                                         : json_pack("{s:o}", "error", wire_error_to_json(&state->why_not)));
-        json_array_append_new(list, item);
-    }
-    call_reply(call, json_pack("{s:o}", "compilers", list));
+static json_t *describe_toolchain(const Toolchain *toolchain) {
+    json_t *item = json_pack("{s:s, s:b, s:b}", "vendor", VENDOR_NAMES[toolchain->vendor], "ok",
+                             toolchain->present, "daemons_choice", toolchain->inherits);
+    json_object_update_new(item, toolchain->present
+                                     ? worker_describe_compiler(&toolchain->info)
+                                     : json_pack("{s:o}", "error", wire_error_to_json(&toolchain->why_not)));
+    return item;
 }
 
+static void after_probe(Call *call, const Outcome *outcome) {
+    (void)outcome;
+    json_array_append_new(call->progress.compilers, describe_toolchain(call->toolchain));
+    admin_compilers(call);
+}
+
+// With a target, the one for that; else the daemon's own for each vendor in turn.
 void admin_compilers(Call *call) {
-    probe_next(call, NULL);
+    json_t *list = call->progress.compilers =
+        call->progress.compilers ? call->progress.compilers : json_array();
+    size_t done = json_array_size(list);
+    bool is_for_one = call_text(call, "target");
+    if (done == (is_for_one ? 1 : VENDOR_COUNT)) {
+        call_reply(call, json_pack("{s:o}", "compilers", list));
+        return;
+    }
+    if (!is_for_one) {
+        toolchain_release(call->toolchain);
+        call->toolchain = toolchains_own(&call->daemon->toolchains, (Vendor)done);
+    }
+    if (call->toolchain->present)
+        after_probe(call, NULL);
+    else
+        tasks_probe(call, after_probe);
 }
 
 void admin_stop(Call *call) {

@@ -1,6 +1,6 @@
 #include "daemon/methods/bundles.h"
 
-#include "jit/jit.h"
+#include "protocol/wire/release.h"
 
 #include <errno.h>
 #include <search.h>
@@ -104,13 +104,9 @@ void bundles_export_begin(Call *call) {
 }
 
 static bool is_chosen_target(const BundleStream *stream, const char *id) {
-    for (size_t i = 0; i < stream->target_count; i++) {
-        const Target *chosen = &stream->targets[i];
-        size_t length = strlen(chosen->id);
-        if (strncmp(id, chosen->id, length) == 0 &&
-            (!id[length] || (id[length] == ':' && !strchr(chosen->id, ':'))))
+    for (size_t i = 0; i < stream->target_count; i++)
+        if (target_serves(id, stream->targets[i].id) || target_serves(stream->targets[i].id, id))
             return true;
-    }
     return stream->target_count == 0;
 }
 

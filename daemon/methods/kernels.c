@@ -5,6 +5,7 @@
 
 #include "daemon/methods/lookup.h"
 #include "daemon/methods/tuned.h"
+#include "daemon/workers/pool.h"
 #include "daemon/workers/tasks.h"
 
 #include <string.h>
@@ -63,6 +64,11 @@ static void deliver(Call *call, const Entry *entry) {
 // A tuned plan is only ever an improvement: whatever goes wrong with it, the default is tried.
 static void fall_back(Call *call, const Error *error) {
     bool was_tuned = tuned_give_up(call, error);
+    Error told = *error;
+    if (call->toolchain->inherits &&
+        (error->code == ERROR_NO_COMPILER || error->code == ERROR_UNKNOWN_TARGET))
+        fail(&told, error->code, error->path,
+             "%s (the client named no compiler, so the daemon's environment chose)", error->message);
     if (call->progress.has_key) {
         prefetch_next(call);
     } else if (was_tuned) {
@@ -70,7 +76,7 @@ static void fall_back(Call *call, const Error *error) {
     } else {
         call->progress.missed = true;
         count(call);
-        call_fail(call, error);
+        call_fail(call, &told);
     }
 }
 
@@ -95,7 +101,7 @@ static void after_task(Call *call, const Outcome *outcome) {
     }
 }
 
-static void refuse(Call *call, const Record *wanted, const CompilerState *compiler) {
+static void refuse(Call *call, const Record *wanted, const Toolchain *compiler) {
     Error error;
     char missing[600];
     int needed = compiler->info.oldest_runtime, runtime = call->wish.runtime;
@@ -107,9 +113,10 @@ static void refuse(Call *call, const Record *wanted, const CompilerState *compil
              compiler->why_not.message);
     else
         fail(&error, ERROR_NO_COMPILER, "runtime",
-             "the client's runtime %d.%d cannot load code from %s, which needs %d.%d or later; start weftd "
-             "with the client's own compiler (WEFT_HIPRTC, WEFT_NVRTC)",
-             runtime / 1000, runtime % 1000, compiler->info.name, needed / 1000, needed % 1000);
+             "the client's runtime %d.%d cannot load code from %s, which needs %d.%d or later; set %s to "
+             "a compiler that is no newer than the runtime",
+             runtime / 1000, runtime % 1000, compiler->info.name, needed / 1000, needed % 1000,
+             compiler->vendor == VENDOR_AMD ? "WEFT_HIPRTC" : "WEFT_NVRTC");
     fall_back(call, &error);
 }
 
@@ -124,22 +131,34 @@ static bool release_client(Call *call) {
 
 static void probe(Call *call) {
     if (release_client(call))
-        tasks_probe(call, call->wish.target.vendor, after_probe);
+        tasks_probe(call, after_probe);
 }
 
-static void serve_miss(Call *call, const Record *wanted, const CompilerState *compiler) {
+static bool change_toolchain(Call *call) {
+    Toolchain *other = toolchains_instead_of(&call->daemon->toolchains, call->toolchain, call->client);
+    if (!other)
+        return false;
+    toolchain_release(call->toolchain);
+    call->toolchain = other;
+    call->progress.probed = false;
+    return true;
+}
+
+static void serve_miss(Call *call, const Record *wanted, const Toolchain *compiler) {
     Progress *progress = &call->progress;
     bool cache_only = call_flag(call, "cache_only");
     bool loadable = !call->wish.runtime || compiler->info.oldest_runtime <= call->wish.runtime;
     if (compiler->present && loadable && !cache_only) {
         if (release_client(call))
             tasks_compile(call, wanted, after_task);
-    } else if (call->daemon->remote && !progress->asked_remote && loadable) {
+    } else if (call->daemon->remote && !progress->asked_remote && !progress->recompiles && loadable) {
         progress->asked_remote = true;
         if (release_client(call))
             tasks_fetch(call, wanted, after_task);
     } else if (!compiler->present && !progress->probed) {
         probe(call); // one may have been installed since
+    } else if (!compiler->present && change_toolchain(call)) {
+        serve(call);
     } else {
         refuse(call, wanted, compiler);
     }
@@ -147,15 +166,16 @@ static void serve_miss(Call *call, const Record *wanted, const CompilerState *co
 
 static void serve(Call *call) {
     Daemon *daemon = call->daemon;
-    const CompilerState *compiler = &daemon->compilers[call->wish.target.vendor];
+    const Toolchain *compiler = call->toolchain;
     if (!compiler->known) {
         probe(call);
         return;
     }
     Record wanted = lookup_wanted(call);
     Entry entry;
-    if (lookup_entry(call, &wanted, &entry) ||
-        (cache_refresh(daemon->cache) && lookup_entry(call, &wanted, &entry))) {
+    if (!call->progress.recompiles &&
+        (lookup_entry(call, &wanted, &entry) ||
+         (cache_refresh(daemon->cache) && lookup_entry(call, &wanted, &entry)))) {
         daemon->flush_due |= cache_touch(daemon->cache, &entry.key);
         deliver(call, &entry);
         entry_free(&entry);
@@ -167,6 +187,9 @@ static void serve(Call *call) {
 }
 
 void kernels_compile(Call *call) {
+    call->progress.recompiles = call_flag(call, "recompile");
+    if (call->progress.recompiles)
+        pool_renew(call->daemon->pool, call->toolchain);
     serve(call);
 }
 

@@ -1,8 +1,8 @@
 #include "daemon/methods/lookup.h"
 
 #include "daemon/methods/tuned.h"
-#include "jit/jit.h"
 #include "protocol/base/spelling.h"
+#include "protocol/wire/release.h"
 
 #include <string.h>
 
@@ -10,7 +10,7 @@
 typedef enum { OTHER_PLAN, OTHER_TARGET, OTHER_COMPILER, TOO_NEW, OTHER_GENERATOR, FITS } Fit;
 
 Record lookup_wanted(Call *call) {
-    const CompilerState *compiler = &call->daemon->compilers[call->wish.target.vendor];
+    const Toolchain *compiler = call->toolchain;
     return (Record){.target = call->wish.target.id,
                     .generator = JIT_GENERATOR,
                     .plan_asked = tuned_choose(call),
@@ -20,13 +20,14 @@ Record lookup_wanted(Call *call) {
 
 // One that failed to open for a passing reason may be there next time, so it does not count as none.
 static bool has_no_compiler(const Call *call) {
-    const CompilerState *compiler = &call->daemon->compilers[call->wish.target.vendor];
+    const Toolchain *compiler = call->toolchain;
     return !compiler->present && compiler->why_not.code == ERROR_NO_COMPILER;
 }
 
 static Fit fit_of(const Call *call, const Record *wanted, const Entry *entry) {
     const Record *record = &entry->record;
-    if (strcmp(record->target, wanted->target) != 0)
+    if (call_wants_exact_target(call) ? strcmp(record->target, wanted->target) != 0
+                                      : !target_serves(record->target, wanted->target))
         return OTHER_TARGET;
     if (strcmp(record->plan_asked, wanted->plan_asked) != 0 ||
         strcmp(record->plan_for, wanted->plan_for) != 0)
@@ -52,11 +53,22 @@ static Cursor records_of(const Call *call) {
     return (Cursor){.table = TABLE_RECORD, .key = call->request_key, .within_half = true};
 }
 
-static bool scan_for(const Call *call, const Record *wanted, Fit fit, Entry *entry) {
-    for (Cursor cursor = records_of(call); next_record(call, &cursor, entry); entry_free(entry))
-        if (fit_of(call, wanted, entry) == fit && cache_get_code(call->daemon->cache, entry))
-            return true;
-    return false;
+// The one whose target is closest.
+static bool scan_for(const Call *call, const Record *wanted, Fit fit, Entry *best) {
+    Entry entry;
+    *best = (Entry){0};
+    for (Cursor cursor = records_of(call); next_record(call, &cursor, &entry);) {
+        bool is_closer = !best->code.size || strlen(entry.record.target) > strlen(best->record.target);
+        if (is_closer && fit_of(call, wanted, &entry) == fit && cache_get_code(call->daemon->cache, &entry)) {
+            entry_free(best);
+            *best = entry;
+        } else {
+            entry_free(&entry);
+        }
+        if (best->code.size && strcmp(best->record.target, wanted->target) == 0)
+            break;
+    }
+    return best->code.size;
 }
 
 bool lookup_entry(Call *call, const Record *wanted, Entry *entry) {

@@ -1,6 +1,6 @@
-// Which stored entry may answer a call. Request, target, plan and generator must match, and the client's
-// runtime must be able to load it. A daemon with a compiler serves that compiler's entries and imported ones;
-// a daemon with none serves any.
+// Which stored entry may answer a call. Request, plan and generator must match, its target must serve the
+// call's, and the client's runtime must be able to load it. A client with a compiler gets that compiler's
+// entries and imported ones; a client with none gets any.
 #ifndef WEFT_DAEMON_METHODS_LOOKUP_H
 #define WEFT_DAEMON_METHODS_LOOKUP_H
 

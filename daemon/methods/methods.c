@@ -7,22 +7,24 @@
 #include "daemon/methods/plans.h"
 #include "daemon/methods/upkeep.h"
 #include "protocol/base/spelling.h"
+#include "protocol/wire/release.h"
 
 #include <string.h>
 
 #define KERNEL_FIELDS "request", "target", "device", "plan", "plan_for", "runtime"
 
 static const Method METHODS[] = {
-    {"compile", kernels_compile, true, .fields = {KERNEL_FIELDS, "cache_only"}, .is_hot = true},
+    {"compile", kernels_compile, true, .fields = {KERNEL_FIELDS, "cache_only", "recompile", "data_size"},
+     .is_hot = true},
     {"bind", bind_launch, false, .fields = {"key", "values"}, .is_hot = true},
-    {"prefetch", kernels_prefetch, true, .fields = {KERNEL_FIELDS, "wait"}},
+    {"prefetch", kernels_prefetch, true, .fields = {KERNEL_FIELDS, "wait", "data_size"}},
     {"source", plans_source, true, .fields = {KERNEL_FIELDS, "index_function"}},
     {"explain", plans_explain, true, .fields = {KERNEL_FIELDS}},
     {"plans", plans_list, true, .fields = {KERNEL_FIELDS, "most"}},
     {"record_plan", plans_record, true, .fields = {"request", "target", "device", "plan", "runtime"}},
     {"hello", admin_hello, false, .fields = {0}},
     {"stats", admin_stats, false, .fields = {0}},
-    {"compilers", admin_compilers, false, .fields = {0}},
+    {"compilers", admin_compilers, false, .fields = {"target", "data_size"}},
     {"stop", admin_stop, false, .fields = {0}},
     {"cache_list", upkeep_list, false, .fields = {"after", "requests"}},
     {"cache_verify", upkeep_verify, false, .fields = {0}},
@@ -35,15 +37,17 @@ static const Method METHODS[] = {
 };
 enum { METHOD_COUNT = sizeof METHODS / sizeof *METHODS, LONGEST_DEVICE = 255 };
 
-static const char *const COMMON_FIELDS[] = {"id", "method", "protocol", NULL};
+static const char *const COMMON_FIELDS[] = {"id", "method", "release", "protocol", NULL};
 
 // A field has the same type in every method. Those that are not here are checked where they are read.
 static const struct {
     json_type type;
-    const char *description, *fields[7];
+    const char *description, *fields[8];
 } TYPES[] = {
-    {JSON_STRING, "a string", {"target", "device", "plan", "plan_for", "key", "after"}},
-    {JSON_TRUE, "true or false", {"cache_only", "wait", "index_function", "requests", "tuned_plans"}},
+    {JSON_STRING, "a string", {"target", "device", "plan", "plan_for", "key", "after", "release"}},
+    {JSON_TRUE,
+     "true or false",
+     {"cache_only", "recompile", "wait", "index_function", "requests", "tuned_plans"}},
     {JSON_INTEGER, "an integer that is not negative", {"protocol", "most", "older_than", "max_bytes"}},
     {JSON_OBJECT, "an object", {"values"}},
     {JSON_ARRAY, "a list", {"targets"}},
@@ -128,16 +132,50 @@ static bool read_wish(const Call *call, Wish *wish, Error *error) {
     return read_runtime(call_field(call, "runtime"), &wish->runtime, error);
 }
 
+static bool check_release(const Call *call, Error *error) {
+    const char *wanted = call_text(call, "release");
+    size_t length = sizeof RELEASE_PREFIX - 1;
+    return !wanted ||
+           (strncmp(wanted, RELEASE_PREFIX, length) == 0 && strcmp(wanted + length, JIT_GENERATOR) == 0) ||
+           fail(error, ERROR_PROTOCOL, "release", "this daemon is " RELEASE_PREFIX "%s", JIT_GENERATOR);
+}
+
+// The raw bytes of a call about a target are the client's toolchain.
+static bool read_toolchain(Call *call, Error *error) {
+    Toolchains *toolchains = &call->daemon->toolchains;
+    Vendor vendor = call->wish.target.vendor;
+    if (!call_field(call, "data_size"))
+        call->toolchain = toolchains_own(toolchains, vendor);
+    else if (!call->data_size)
+        call->toolchain = toolchains_find(toolchains, vendor, "", 0);
+    else if (call->data_size <= TOOLCHAIN_MAX_SIZE && call->data[call->data_size - 1] == '\0')
+        call->toolchain = toolchains_find(toolchains, vendor, call->data, call->data_size);
+    return call->toolchain ||
+           fail(error, ERROR_INVALID_ARGUMENT, "data_size",
+                "a toolchain is at most 100 KiB of NAME=value, each followed by a zero byte");
+}
+
+static bool read_subject(Call *call, Error *error) {
+    const char *target = call_text(call, "target");
+    if (call->method->takes_request)
+        return read_wish(call, &call->wish, error) && read_toolchain(call, error);
+    if (target)
+        return read_target("target", target, &call->wish.target, error) && read_toolchain(call, error);
+    return call->method->handle != admin_compilers || !call_field(call, "data_size") ||
+           fail(error, ERROR_INVALID_ARGUMENT, "target", "is required with a toolchain");
+}
+
 // Finds the call's method, checks its fields, and fills in `wish`.
 static bool check(Call *call, Error *error) {
+    if (!check_release(call, error))
+        return false;
     long long version = json_integer_value(call_field(call, "protocol"));
     if (version > WIRE_VERSION)
         return fail(error, ERROR_PROTOCOL, "protocol",
                     "the call needs protocol %lld, but this daemon (weftd %s) speaks %d; run `weft stop`, so "
                     "that a newer one starts",
                     version, WEFT_RELEASE, WIRE_VERSION);
-    return find_method(call, error) && check_fields(call, error) &&
-           (!call->method->takes_request || read_wish(call, &call->wish, error));
+    return find_method(call, error) && check_fields(call, error) && read_subject(call, error);
 }
 
 void methods_dispatch(Call *call, const char *data) {

@@ -1,31 +1,43 @@
 #include "daemon/methods/tuned.h"
 
-#include "jit/jit.h"
+#include "protocol/wire/release.h"
 
 #include <string.h>
 
-static bool try_tuning(Call *call, const Key *key) {
-    Bytes item = {0};
-    Tuning tuning;
-    bool usable = cache_get(call->daemon->cache, TABLE_TUNING, key, &item) && tuning_decode(&item, &tuning) &&
-                  *tuning.plan && strcmp(tuning.refused_by, JIT_GENERATOR) != 0 &&
-                  strcmp(tuning.target, call->wish.target.id) == 0;
-    if (usable) {
-        free(call->progress.tuned_plan);
-        call->progress.tuned_plan = must(strdup(tuning.plan));
-        call->progress.tuning = *key;
-    }
-    bytes_free(&item);
+// Tries it from now on, or goes back to the default if it is withdrawn or refused.
+static bool adopt(Call *call, const Key *key, const Tuning *tuning) {
+    bool usable = *tuning->plan && strcmp(tuning->refused_by, JIT_GENERATOR) != 0;
+    free(call->progress.tuned_plan);
+    call->progress.tuned_plan = usable ? must(strdup(tuning->plan)) : NULL;
+    call->progress.tuning = *key;
     return usable;
+}
+
+// `tuning` points into `item`, which is emptied first.
+static bool next_tuning(const Call *call, Cursor *cursor, Bytes *item, Tuning *tuning) {
+    for (bytes_free(item); cache_next(call->daemon->cache, cursor); bytes_free(item))
+        if (cache_get(call->daemon->cache, TABLE_TUNING, &cursor->key, item) && tuning_decode(item, tuning))
+            return true;
+    return false;
+}
+
+// The one that was recorded for the closest target.
+static void choose_for_device(Call *call) {
+    Cursor cursor = {.table = TABLE_TUNING, .key = call->request_key, .within_half = true};
+    Bytes item = {0};
+    size_t closest = 0;
+    for (Tuning tuning; next_tuning(call, &cursor, &item, &tuning);)
+        if (strcmp(tuning.device, call->wish.device) == 0 && strlen(tuning.target) > closest &&
+            target_serves(tuning.target, call->wish.target.id)) {
+            closest = strlen(tuning.target);
+            adopt(call, &cursor.key, &tuning);
+        }
 }
 
 const char *tuned_choose(Call *call) {
     const Wish *wish = &call->wish;
-    if (!call->progress.plan_chosen && *wish->device && !*wish->plan && !*wish->plan_for) {
-        Key key =
-            tuning_key(&call->request_key, &(Tuning){.target = wish->target.id, .device = wish->device});
-        try_tuning(call, &key);
-    }
+    if (!call->progress.plan_chosen && *wish->device && !*wish->plan && !*wish->plan_for)
+        choose_for_device(call);
     call->progress.plan_chosen = true;
     return call->progress.tuned_plan ? call->progress.tuned_plan : wish->plan;
 }
@@ -37,10 +49,14 @@ bool tuned_next(Call *call) {
                      .key = started ? *last : call->request_key,
                      .started = started,
                      .within_half = true};
-    while (cache_next(call->daemon->cache, &cursor))
-        if (try_tuning(call, &cursor.key))
-            return true;
-    return false;
+    const char *target = call->wish.target.id;
+    Bytes item = {0};
+    bool found = false;
+    for (Tuning tuning; !found && next_tuning(call, &cursor, &item, &tuning);)
+        found = (target_serves(target, tuning.target) || target_serves(tuning.target, target)) &&
+                adopt(call, &cursor.key, &tuning);
+    bytes_free(&item);
+    return found;
 }
 
 typedef struct {

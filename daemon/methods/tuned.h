@@ -11,7 +11,8 @@ const char *tuned_choose(Call *call);
 // NULL, is the generator's refusal of the plan, that is recorded, so that later calls do not try it.
 bool tuned_give_up(Call *call, const Error *why);
 
-// Moves on to the next of the plans that are tuned for the call's request and target, on any device.
+// Moves on to the next of the plans that are tuned for the call's request, on any device that its target may
+// stand for.
 bool tuned_next(Call *call);
 
 #endif

@@ -1,7 +1,7 @@
 #include "daemon/methods/upkeep.h"
 
-#include "jit/jit.h"
 #include "protocol/base/json_text.h"
+#include "protocol/wire/release.h"
 
 #include <string.h>
 

@@ -27,6 +27,7 @@ Call *call_read(Connection *connection, const char *line, size_t size, size_t *d
     Call *call = NEW(Call);
     Daemon *daemon = call->daemon = connection->daemon;
     call->connection = connection;
+    call->client = connection->client;
     daemon->call_count++;
     daemon->counters.calls++;
     daemon->last_active = uv_now(&daemon->loop);
@@ -124,6 +125,10 @@ int64_t call_integer(const Call *call, const char *name, int64_t fallback) {
     return field ? json_integer_value(field) : fallback;
 }
 
+bool call_wants_exact_target(const Call *call) {
+    return call->progress.prefetches && call->toolchain->present && call_flag(call, "wait");
+}
+
 bool call_is_wanted(const Call *call) {
     return call->connection ? connection_is_alive(call->connection) : !call->daemon->draining;
 }
@@ -199,6 +204,7 @@ void call_end(Call *call) {
         recharge(call, 0);
         call->daemon->background_count--;
     }
+    toolchain_release(call->toolchain);
     json_decref(call->envelope);
     bytes_free(&call->request_text);
     free(call->request);

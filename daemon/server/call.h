@@ -14,8 +14,8 @@ typedef struct {
     const char *name;
     Handler *handle; // with `request_key` and `wish` filled in, if it takes a request
     bool takes_request;
-    const char *fields[9]; // ends with NULL
-    bool is_hot;           // it calls cache_refresh() itself, and only after a miss
+    const char *fields[10]; // ends with NULL
+    bool is_hot;            // it calls cache_refresh() itself, and only after a miss
 } Method;
 
 // The fields that say which kernel is meant. The texts are "" if they were left out.
@@ -32,11 +32,11 @@ typedef struct {
     char *tuned_plan; // the plan being tried in place of the default, or NULL
     Key tuning;       // where that came from
     bool plan_chosen, probed, asked_remote, lost_compiler;
-    bool prefetches, missed, compiled;
+    bool prefetches, recompiles, missed, compiled;
     bool has_key; // a prefetch has its own kernel, and goes on to the tuned ones
     Key key;
-    int vendor; // `compilers` has come this far
-    int file;   // the bundle that `import_commit` has taken over
+    json_t *compilers; // that `compilers` has described so far
+    int file;          // the bundle that `import_commit` has taken over
 } Progress;
 
 struct Call {
@@ -51,6 +51,8 @@ struct Call {
     Key request_key;
     char *request, *name; // canonical, and its label; NULL until call_parse_request()
     Wish wish;
+    Toolchain *toolchain; // for the vendor in hand; NULL until there is one
+    pid_t client;
     Progress progress;
     Call *next_waiter; // for the same task
     void (*resume)(Call *call, const struct Outcome *outcome);
@@ -70,6 +72,9 @@ json_t *call_field(const Call *call, const char *name);
 const char *call_text(const Call *call, const char *name);
 bool call_flag(const Call *call, const char *name);
 int64_t call_integer(const Call *call, const char *name, int64_t fallback);
+
+// A warm-up makes the very target that it names, if it can. For other calls any that serves it will do.
+bool call_wants_exact_target(const Call *call);
 
 // Whether anyone still cares for its result.
 bool call_is_wanted(const Call *call);

@@ -44,6 +44,7 @@ static uint64_t now_of(const Connection *connection) {
 }
 
 static void on_idle(uv_idle_t *idle);
+static void resume_accepting(Daemon *daemon);
 
 static void make_ready(Connection *connection) {
     Connections *set = connection->daemon->connections;
@@ -110,6 +111,7 @@ static void close_connection(Connection *connection) {
     allow_long(connection, false);
     uv_close((uv_handle_t *)&connection->poll, on_closed);
     close(connection->fd);
+    resume_accepting(connection->daemon);
 }
 
 static void drop(Connection *connection, const char *why) {
@@ -311,11 +313,18 @@ bool connection_is_alive(const Connection *connection) {
     return !connection->closed && !connection->deaf && poll(&hangup, 1, 0) != 1;
 }
 
+static uint64_t silent_ms(const Connection *connection) {
+    bool is_served = connection->calls > (connection->filling != NULL);
+    uint64_t last =
+        connection->last_read > connection->last_written ? connection->last_read : connection->last_written;
+    return is_served ? 0 : now_of(connection) - last;
+}
+
+// One that has only just come, or just been answered, is about to speak.
 static bool make_room_for_one(Connections *set) {
     Connection *quietest = NULL;
     FOR_EACH_CONNECTION(set) {
-        if (connection->calls == (connection->filling != NULL) &&
-            (!quietest || connection->last_read < quietest->last_read))
+        if (silent_ms(connection) > (quietest ? silent_ms(quietest) : STALL_MS))
             quietest = connection;
     }
     if (quietest)
@@ -327,11 +336,10 @@ static void admit(Daemon *daemon, int fd) {
     Connections *set = daemon->connections;
     Error error;
     Connection *connection = NEW(Connection);
-    bool is_own = paths_check_peer(fd, NULL, &error);
+    bool is_own = paths_check_peer(fd, &connection->client, &error);
     if (!is_own)
         log_warning("%s", error.message);
-    if (!is_own || (set->count >= set->most && !make_room_for_one(set)) ||
-        uv_poll_init(&daemon->loop, &connection->poll, fd) != 0) {
+    if (!is_own || uv_poll_init(&daemon->loop, &connection->poll, fd) != 0) {
         free(connection);
         close(fd);
         return;
@@ -348,12 +356,22 @@ static void admit(Daemon *daemon, int fd) {
     serve(connection);
 }
 
+static bool is_knocking(const Daemon *daemon) {
+    return poll(&(struct pollfd){.fd = daemon->listener.fd, .events = POLLIN}, 1, 0) == 1;
+}
+
+// With no room, newcomers wait in the socket's backlog until a connection closes or falls silent.
 static bool accept_one(Daemon *daemon) {
-    int fd = accept4(daemon->listener.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    Connections *set = daemon->connections;
+    bool is_full = set->count >= set->most;
+    if (is_full && !is_knocking(daemon))
+        return false;
+    is_full = is_full && !make_room_for_one(set);
+    int fd = is_full ? -1 : accept4(daemon->listener.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd >= 0)
         admit(daemon, fd);
-    else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED)
-        uv_poll_stop(&daemon->connections->listening); // until connections_tend(), or it would spin
+    else if (is_full || (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED))
+        uv_poll_stop(&set->listening); // or it would spin
     return fd >= 0;
 }
 
@@ -361,6 +379,12 @@ static void on_listening(uv_poll_t *poll, int status, int events) {
     (void)status, (void)events;
     for (int turn = 0; turn < CALLS_A_TURN && accept_one(poll->data); turn++) {
     }
+}
+
+static void resume_accepting(Daemon *daemon) {
+    uv_poll_t *listening = &daemon->connections->listening;
+    if (!uv_is_active((uv_handle_t *)listening))
+        uv_poll_start(listening, UV_READABLE, on_listening);
 }
 
 void connections_open(Daemon *daemon, Receiver receiver) {
@@ -402,8 +426,7 @@ void connections_tend(Daemon *daemon) {
     }
     shed_unread(daemon);
     grant_long_places(daemon);
-    if (!daemon->draining && !uv_is_active((uv_handle_t *)&set->listening))
-        uv_poll_start(&set->listening, UV_READABLE, on_listening);
+    resume_accepting(daemon);
 }
 
 // After shutdown() a socket still yields what was sent before, and then its end. So a drain is every client
@@ -413,7 +436,6 @@ void connections_drain(Daemon *daemon) {
     FOR_EACH_CONNECTION(set) {
         shutdown(connection->fd, SHUT_RD);
     }
-    uv_poll_stop(&set->listening);
     while (accept_one(daemon)) {
     }
 }
@@ -423,7 +445,7 @@ bool connections_are_done(const Daemon *daemon) {
         if (!connection->awaits_exit || connection->out.size || connection->ready || !connection->at_end)
             return false;
     }
-    return true;
+    return !is_knocking(daemon);
 }
 
 size_t connections_count(const Daemon *daemon) {

@@ -5,6 +5,7 @@
 //   full, one of either is too many. So the compile queue is bounded without refusing anyone.
 // - Only a few at a time may be in the middle of a long message, and one that stalls loses its place.
 // - When unread replies or connections reach their bound, the connection that has stalled longest is closed.
+//   If none has stalled, a newcomer waits.
 #ifndef WEFT_DAEMON_SERVER_CONNECTION_H
 #define WEFT_DAEMON_SERVER_CONNECTION_H
 
@@ -14,6 +15,7 @@
 
 typedef struct Connection {
     Daemon *daemon;
+    pid_t client;
     Bytes out;                   // replies, appended whole; then call connection_answered()
     uint64_t turn;               // of its last task in the queue
     struct BundleStream *stream; // a bundle on its way in or out, or NULL

@@ -5,18 +5,11 @@
 #include "cache/cache.h"
 #include "daemon/base/options.h"
 #include "daemon/base/serial.h"
+#include "daemon/base/toolchains.h"
 #include "daemon/server/listener.h"
 #include "daemon/server/memo.h"
-#include "jit/compiler/compiler.h"
 
 enum { RECENT_COMPILES = 1024 };
-
-// What the workers have found out about one vendor's compiler.
-typedef struct {
-    bool known, present;
-    CompilerInfo info; // if present
-    Error why_not;     // otherwise
-} CompilerState;
 
 typedef struct {
     uint64_t calls, hits, misses, compiles, failures, worker_failures;
@@ -34,14 +27,14 @@ typedef struct Daemon {
     struct Tasks *tasks;
     struct Pool *pool;
     SerialQueue parser, reader, writer, syncer; // the cache is written on `writer` alone
-    CompilerState compilers[VENDOR_COUNT];
+    Toolchains toolchains;
     Counters counters;
     size_t call_count, call_bytes;             // of the calls that clients are waiting on
     size_t background_count, background_bytes; // of prefetches that have been answered
     uv_timer_t tick;
     uv_signal_t signals[3];
-    uint64_t started, last_active, last_flush, draining_since; // on the loop's clock
-    bool draining, flush_due, sync_due;
+    uint64_t started, last_active, last_flush, last_tick, draining_since; // on the loop's clock
+    bool draining, flush_due, sync_due, skipped_tick;
 } Daemon;
 
 #endif

@@ -5,6 +5,7 @@
 #include "protocol/wire/paths.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/queue.h>
 #include <sys/statvfs.h>
@@ -13,6 +14,9 @@
 
 enum {
     IDLE_MS = 300000,
+    SPARE_WORKERS =
+        4, // idle ones past the limit, or clients with different toolchains would start one at every turn
+    WATCH_MS = 250,
     MOST_GROWTH = 256 << 20, // of a worker's memory since it last loaded a compiler
     LEAST_DISK_ROOM = 16 << 20,
     READ_SIZE = 64 << 10,
@@ -27,9 +31,10 @@ struct Worker {
     uv_timer_t timer;
     int open_handles;
     bool reserved, retired, exited, outdated, hung;
-    unsigned vendors; // a bit for each whose compiler it may have loaded
-    size_t baseline;  // of its memory; 0 until its next reply
-    uint64_t idle_since;
+    Toolchain *toolchain;
+    bool has_compiled;
+    size_t baseline; // of its memory; 0 until its next reply
+    uint64_t idle_since, waited_ms;
     char death[48];
     Bytes in;
     json_t *header; // of the reply that is coming in
@@ -40,10 +45,9 @@ struct Worker {
 struct Pool {
     uv_loop_t *loop;
     const Options *options;
-    char *folder;                 // holds the workers' own
-    char **environment;           // without the secrets
-    TAILQ_HEAD(, Worker) workers; // the most recently released first
-    size_t running, reserved;     // `running` does not count the retired
+    char *folder;                           // holds the workers' own
+    TAILQ_HEAD(WorkerList, Worker) workers; // the most recently released first
+    size_t running, reserved;               // `running` does not count the retired
     void (*vacancy)(void *context);
     void *context;
 };
@@ -55,13 +59,6 @@ Pool *pool_new(uv_loop_t *loop, const Options *options, void (*vacancy)(void *co
     // Beside the socket, under its lock: so whatever a dead daemon left there can go.
     pool->folder = must(asprintf(&pool->folder, "%s.work", options->socket) < 0 ? NULL : pool->folder);
     worker_remove_folder(pool->folder);
-    size_t count = 0, kept = 0;
-    while (environ[count])
-        count++;
-    pool->environment = must(calloc(count + 1, sizeof *environ));
-    for (size_t i = 0; i < count; i++)
-        if (!options_is_secret(environ[i]))
-            pool->environment[kept++] = environ[i];
     return pool;
 }
 
@@ -109,6 +106,7 @@ static void on_handle_closed(uv_handle_t *handle) {
         return;
     bytes_free(&worker->in);
     json_decref(worker->header);
+    toolchain_release(worker->toolchain);
     free(worker->folder);
     free(worker);
 }
@@ -159,9 +157,20 @@ static void on_worker_exit(uv_process_t *process, int64_t status, int signal) {
         discard(worker);
 }
 
-// It is reported at once, since a process that is stuck in the kernel may take long to die.
-static void on_hang(uv_timer_t *timer) {
+static uint64_t watch_ms(const Pool *pool) {
+    return pool->options->compile_timeout_ms < WATCH_MS ? pool->options->compile_timeout_ms : WATCH_MS;
+}
+
+// It counts the timer's beats rather than the time, so a pause of the daemon or of its whole job is one beat.
+// A hang is reported at once, since a process that is stuck in the kernel may take long to die.
+static void on_watch(uv_timer_t *timer) {
     Worker *worker = timer->data;
+    struct pollfd reply = {.fd = -1, .events = POLLIN};
+    uv_fileno((uv_handle_t *)&worker->pipe, &reply.fd);
+    worker->waited_ms += watch_ms(worker->pool);
+    if (worker->waited_ms < worker->pool->options->compile_timeout_ms ||
+        (!worker->retired && poll(&reply, 1, 0) == 1))
+        return;
     worker->hung = true;
     retire(worker);
     report_death(timer);
@@ -224,7 +233,7 @@ static int spawn(Worker *worker) {
     };
     uv_process_options_t options = {.file = "/proc/self/exe",
                                     .args = arguments,
-                                    .env = worker->pool->environment,
+                                    .env = worker->toolchain->environment,
                                     .flags = UV_PROCESS_DETACHED,
                                     .stdio = channels,
                                     .stdio_count = WORKER_FD + 1,
@@ -233,12 +242,13 @@ static int spawn(Worker *worker) {
     return status ? status : uv_read_start((uv_stream_t *)&worker->pipe, lend_buffer, on_read);
 }
 
-static Worker *start_worker(Pool *pool, Error *error) {
+static Worker *start_worker(Pool *pool, Toolchain *toolchain, Error *error) {
     char *folder = make_folder(pool, error);
     if (!folder)
         return NULL;
     Worker *worker = NEW(Worker);
-    *worker = (Worker){.pool = pool, .folder = folder, .open_handles = 3};
+    *worker =
+        (Worker){.pool = pool, .toolchain = toolchain_share(toolchain), .folder = folder, .open_handles = 3};
     uv_pipe_init(pool->loop, &worker->pipe, false);
     uv_timer_init(pool->loop, &worker->timer);
     worker->process.data = worker->pipe.data = worker->timer.data = worker;
@@ -258,21 +268,37 @@ bool pool_has_room(const Pool *pool) {
     return pool->reserved < pool->options->workers;
 }
 
-Worker *pool_reserve(Pool *pool, Vendor vendor, Error *error) {
-    unsigned bit = 1U << vendor;
-    Worker *best = NULL;
-    for (Worker *worker = TAILQ_FIRST(&pool->workers); worker; worker = TAILQ_NEXT(worker, link))
-        if (!worker->reserved && !worker->retired &&
-            (!best || (worker->vendors & bit) > (best->vendors & bit)))
-            best = worker;
-    if (!best && !(best = start_worker(pool, error)))
+static bool is_idle(const Worker *worker) {
+    return !worker->reserved && !worker->retired;
+}
+
+Worker *pool_reserve(Pool *pool, Toolchain *toolchain, bool compiles, Error *error) {
+    Worker *worker = TAILQ_FIRST(&pool->workers);
+    while (worker && (!is_idle(worker) || (compiles && worker->toolchain != toolchain)))
+        worker = TAILQ_NEXT(worker, link);
+    if (!worker && !(worker = start_worker(pool, toolchain, error)))
         return NULL;
-    if (!(best->vendors & bit))
-        best->baseline = 0;
-    best->vendors |= bit;
-    best->reserved = true;
+    if (compiles && !worker->has_compiled)
+        worker->baseline = 0;
+    worker->has_compiled |= compiles;
+    worker->reserved = true;
     pool->reserved++;
-    return best;
+    return worker;
+}
+
+static size_t count_with(const Pool *pool, const Toolchain *toolchain) {
+    size_t count = 0;
+    for (const Worker *worker = TAILQ_FIRST(&pool->workers); worker; worker = TAILQ_NEXT(worker, link))
+        count += !worker->retired && worker->toolchain == toolchain;
+    return count;
+}
+
+static void retire_surplus(Pool *pool) {
+    Worker *worker = TAILQ_LAST(&pool->workers, WorkerList);
+    for (; worker && pool->running > pool->options->workers + SPARE_WORKERS;
+         worker = TAILQ_PREV(worker, WorkerList, link))
+        if (is_idle(worker))
+            retire(worker);
 }
 
 void pool_release(Worker *worker) {
@@ -281,8 +307,9 @@ void pool_release(Worker *worker) {
     worker->idle_since = uv_now(pool->loop);
     TAILQ_REMOVE(&pool->workers, worker, link);
     TAILQ_INSERT_HEAD(&pool->workers, worker, link);
-    if (worker->outdated || pool->running > pool->options->workers)
+    if (worker->outdated || count_with(pool, worker->toolchain) > pool->options->workers)
         retire(worker);
+    retire_surplus(pool);
     if (worker->exited)
         discard(worker);
 }
@@ -306,7 +333,8 @@ void pool_run(Worker *worker, const json_t *order, const char *data, WorkerDone 
         uv_timer_start(&worker->timer, report_death, 0, 0);
         return;
     }
-    uv_timer_start(&worker->timer, on_hang, worker->pool->options->compile_timeout_ms, 0);
+    worker->waited_ms = 0;
+    uv_timer_start(&worker->timer, on_watch, watch_ms(worker->pool), watch_ms(worker->pool));
     Write *write = NEW(Write);
     char *line = must(json_text_write(order, 0));
     bytes_append_text(&write->bytes, line);
@@ -318,10 +346,10 @@ void pool_run(Worker *worker, const json_t *order, const char *data, WorkerDone 
         on_written(&write->request, 0);
 }
 
-void pool_renew(Pool *pool) {
+void pool_renew(Pool *pool, const Toolchain *toolchain) {
     for (Worker *worker = TAILQ_FIRST(&pool->workers); worker; worker = TAILQ_NEXT(worker, link)) {
-        worker->outdated = true;
-        if (!worker->reserved)
+        worker->outdated |= worker->toolchain == toolchain;
+        if (worker->outdated && !worker->reserved)
             retire(worker);
     }
 }

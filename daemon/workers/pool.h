@@ -1,11 +1,11 @@
-// The worker processes. They start when first needed and then stay, with their compilers loaded. One that
-// crashes, hangs or swells is killed with all its children, its folder is removed, and the next order starts
-// another.
+// The worker processes. Each has one toolchain. They start when first needed and then stay, with their
+// compiler loaded. One that crashes, hangs or swells is killed with all its children, its folder is removed,
+// and the next order starts another.
 #ifndef WEFT_DAEMON_WORKERS_POOL_H
 #define WEFT_DAEMON_WORKERS_POOL_H
 
 #include "daemon/base/options.h"
-#include "protocol/wire/target.h"
+#include "daemon/base/toolchains.h"
 #include "protocol/wire/wire.h"
 
 typedef struct Pool Pool;
@@ -24,16 +24,16 @@ Pool *pool_new(uv_loop_t *loop, const Options *options, void (*vacancy)(void *co
 
 bool pool_has_room(const Pool *pool);
 
-// Takes an idle worker, by preference one that has used the vendor's compiler, or else starts one, even past
+// Takes an idle worker, which must have the toolchain if it `compiles`, or else starts one, even past
 // the limit. Give it to pool_run() or pool_release().
-Worker *pool_reserve(Pool *pool, Vendor vendor, Error *error);
+Worker *pool_reserve(Pool *pool, Toolchain *toolchain, bool compiles, Error *error);
 void pool_release(Worker *worker);
 
 // `done` is called from the loop, within the compile time-out. The worker is released by then.
 void pool_run(Worker *worker, const json_t *order, const char *data, WorkerDone *done, void *context);
 
-// Replaces every worker, each when it has finished its order.
-void pool_renew(Pool *pool);
+// Replaces a toolchain's workers, each when it has finished its order.
+void pool_renew(Pool *pool, const Toolchain *toolchain);
 
 void pool_count(const Pool *pool, size_t *running, size_t *busy);
 

@@ -9,24 +9,21 @@ enum { MOST_ATTEMPTS = 2, FIRST_POLL_MS = 20, LONGEST_POLL_MS = 500, USUAL_PLAN_
 
 static const uint64_t BACKGROUND_TURN = UINT64_MAX;
 
-// A target of each vendor, for an order that only opens the compiler.
-static const char *const PROBE_TARGETS[VENDOR_COUNT] = {
-    [VENDOR_HOST] = "host", [VENDOR_AMD] = "gfx90a", [VENDOR_NVIDIA] = "sm_90"};
-
 typedef struct Task {
     Key key; // first, for the tree of compiles
     TAILQ_ENTRY(Task) link;
     Daemon *daemon;
     TaskKind kind;
-    Vendor vendor;
+    Toolchain *toolchain;
     char *plan;
     Call *first_waiter, *last_waiter; // the first gives the task its request and its wish
     uint64_t turn, started, waiting_since, poll_ms;
     int attempts;
     bool in_tree, is_queued, shuns_remote, from_remote;
-    Worker *worker;    // reserved while the lease is being asked for
-    uv_timer_t *timer; // between looks at the remote
-    RemoteQuery query;
+    Worker *worker;                 // reserved while the lease is being asked for
+    uv_timer_t *timer;              // between looks at the remote
+    RemoteQuery query, broad_query; // the second is for the bare processor
+    bool may_look_broadly;
     Entry entry;
 } Task;
 
@@ -35,7 +32,6 @@ typedef struct Tasks {
     size_t queued;
     uint64_t turn;  // of the task that was taken last
     void *compiles; // a tree, by key
-    Task *probes[VENDOR_COUNT];
     bool dispatching;
 } Tasks;
 
@@ -58,7 +54,7 @@ static void finish(Task *task, Outcome outcome) {
     if (task->in_tree)
         tdelete(task, &daemon->tasks->compiles, key_compare);
     if (task->kind == TASK_OPEN)
-        daemon->tasks->probes[task->vendor] = NULL;
+        task->toolchain->probe = NULL;
     if (task->in_tree && daemon->remote)
         remote_release(daemon->remote, &task->key);
     for (Call *call = task->first_waiter, *next; call; call = next) {
@@ -68,6 +64,7 @@ static void finish(Task *task, Outcome outcome) {
     if (task->timer)
         uv_close((uv_handle_t *)task->timer, free_handle);
     entry_free(&task->entry);
+    toolchain_release(task->toolchain);
     free(task->plan);
     free(task);
 }
@@ -114,27 +111,30 @@ static void enqueue(Task *task) {
 
 // A compiler can be installed, upgraded or removed under a running daemon, and only a new worker sees that.
 static void learn_compiler(Task *task, const json_t *reply, const Error *error) {
-    CompilerState *state = &task->daemon->compilers[task->vendor];
+    Toolchain *toolchain = task->toolchain;
     CompilerInfo info = {0};
     const char *name, *identity;
-    bool was_present = state->present;
+    bool was_present = toolchain->present;
     if (json_unpack(json_object_get(reply, "compiler"), "{s:s, s:s, s:i}", "name", &name, "identity",
                     &identity, "oldest_runtime", &info.oldest_runtime) == 0) {
         snprintf(info.name, sizeof info.name, "%s", name);
         snprintf(info.identity, sizeof info.identity, "%s", identity);
-        if (was_present && strcmp(info.identity, state->info.identity) == 0)
+        if (was_present && strcmp(info.identity, toolchain->info.identity) == 0)
             return;
-        log_at(LOG_INFO, "the compiler is %s%s", was_present ? "now " : "", info.name);
-        *state = (CompilerState){.known = true, .present = true, .info = info};
+        log_at(LOG_INFO, "a client's compiler is %s%s", was_present ? "now " : "", info.name);
+        toolchain->present = true;
     } else if (error && (task->kind == TASK_OPEN || error->code == ERROR_NO_COMPILER)) {
-        if (strcmp(error->message, state->why_not.message) != 0)
+        if (strcmp(error->message, toolchain->why_not.message) != 0)
             log_warning("%s", error->message);
-        *state = (CompilerState){.known = true, .why_not = *error};
+        toolchain->present = false;
+        toolchain->why_not = *error;
     } else {
         return;
     }
-    if (was_present)
-        pool_renew(task->daemon->pool);
+    toolchain->known = true;
+    toolchain->info = info;
+    if (was_present || !toolchain->present)
+        pool_renew(task->daemon->pool, toolchain);
 }
 
 static void fail_task(Task *task, const Error *error) {
@@ -176,6 +176,8 @@ static void on_worker_done(void *context, const WorkerResult *result) {
         enqueue(task);
         return;
     }
+    if (!result->reply && task->kind == TASK_OPEN)
+        fail(&error, error.code, NULL, "while the compiler was being loaded, %s", error.message);
     learn_compiler(task, result->reply ? result->reply->json : NULL, ok ? NULL : &error);
     if (!ok)
         fail_task(task, &error);
@@ -191,8 +193,8 @@ static void run(Task *task, Worker *worker) {
     const char *request = probes ? "" : call->request;
     json_t *order = must(json_pack(
         "{s:i, s:s, s:s, s:s, s:s, s:I, s:I}", "task", task->kind, "target",
-        probes ? PROBE_TARGETS[task->vendor] : call->wish.target.id, "plan", task->plan, "plan_for",
-        probes ? "" : call->wish.plan_for, "name", probes ? "" : call->name, "most",
+        probes ? TOOLCHAIN_SAMPLE_TARGETS[task->toolchain->vendor] : call->wish.target.id, "plan", task->plan,
+        "plan_for", probes ? "" : call->wish.plan_for, "name", probes ? "" : call->name, "most",
         (json_int_t)call_integer(call, "most", USUAL_PLAN_COUNT), "data_size", (json_int_t)strlen(request)));
     task->started = uv_hrtime();
     pool_run(worker, order, request, on_worker_done, task);
@@ -205,6 +207,10 @@ static void look_in_remote(Task *task, bool claim) {
     task->query.claim = claim;
     remote_get(task->daemon->remote, &task->query, on_remote_answer, task);
     task->query.again = true;
+}
+
+static void on_broad_answer(void *task, RemoteAnswer answer, Entry *entry) {
+    on_remote_answer(task, answer == REMOTE_PENDING ? REMOTE_ABSENT : answer, entry);
 }
 
 static void on_poll_due(uv_timer_t *timer) {
@@ -229,6 +235,12 @@ static bool wait_for_holder(Task *task) {
 
 static void on_remote_answer(void *context, RemoteAnswer answer, Entry *entry) {
     Task *task = context;
+    if (answer == REMOTE_ABSENT && task->may_look_broadly) {
+        task->may_look_broadly = false;
+        remote_get(task->daemon->remote, &task->broad_query, on_broad_answer, task);
+        return;
+    }
+    task->may_look_broadly = false;
     Daemon *daemon = task->daemon;
     Worker *worker = task->worker;
     task->worker = NULL;
@@ -267,7 +279,7 @@ static void start(Task *task) {
         finish(task, (Outcome){.error = &error});
         return;
     }
-    Worker *worker = pool_reserve(daemon->pool, task->vendor, &error);
+    Worker *worker = pool_reserve(daemon->pool, task->toolchain, task->kind <= TASK_COMPILE, &error);
     if (!worker) {
         learn_compiler(task, NULL, &error);
         fail_task(task, &error);
@@ -316,29 +328,39 @@ static void add_waiter(Task *task, Call *call, Resume *resume) {
 
 static Task *new_task(Call *call, TaskKind kind, const char *plan, Resume *resume) {
     Task *task = NEW(Task);
-    *task = (Task){
-        .daemon = call->daemon, .kind = kind, .vendor = call->wish.target.vendor, .plan = must(strdup(plan))};
+    *task = (Task){.daemon = call->daemon,
+                   .kind = kind,
+                   .toolchain = toolchain_share(call->toolchain),
+                   .plan = must(strdup(plan))};
     add_waiter(task, call, resume);
     return task;
 }
 
-void tasks_probe(Call *call, Vendor vendor, Resume *resume) {
-    Tasks *tasks = call->daemon->tasks;
-    if (tasks->probes[vendor]) {
-        add_waiter(tasks->probes[vendor], call, resume);
-        return;
-    }
-    Task *task = tasks->probes[vendor] = new_task(call, TASK_OPEN, "", resume);
-    task->vendor = vendor;
-    enqueue(task);
+void tasks_probe(Call *call, Resume *resume) {
+    Toolchain *toolchain = call->toolchain;
+    if (toolchain->probe)
+        add_waiter(toolchain->probe, call, resume);
+    else
+        enqueue(toolchain->probe = new_task(call, TASK_OPEN, "", resume));
+}
+
+static RemoteQuery query_for(const Call *call, Record wanted, const char *target) {
+    wanted.target = target;
+    RemoteQuery query = {.family = record_family(&call->request_key, &wanted),
+                         .key = record_key(&call->request_key, &wanted),
+                         .any_compiler = !*wanted.compiler};
+    snprintf(query.compiler, sizeof query.compiler, "%s", wanted.compiler);
+    return query;
 }
 
 static Task *new_compile(Call *call, const Record *wanted, Resume *resume) {
+    const Target *target = &call->wish.target;
     Task *task = new_task(call, TASK_COMPILE, wanted->plan_asked, resume);
-    task->key = record_key(&call->request_key, wanted);
-    task->query = (RemoteQuery){
-        .family = record_family(&task->key, wanted), .key = task->key, .any_compiler = !*wanted->compiler};
-    snprintf(task->query.compiler, sizeof task->query.compiler, "%s", wanted->compiler);
+    task->query = query_for(call, *wanted, target->id);
+    task->key = task->query.key;
+    task->may_look_broadly = strcmp(target->id, target->processor) != 0 && !call_wants_exact_target(call);
+    if (task->may_look_broadly)
+        task->broad_query = query_for(call, *wanted, target->processor);
     return task;
 }
 
@@ -366,7 +388,8 @@ void tasks_compile(Call *call, const Record *wanted, Resume *resume) {
     must(tsearch(task, &daemon->tasks->compiles, key_compare));
     task->in_tree = true;
     task->turn = next_turn(call);
-    if (daemon->remote)
+    task->shuns_remote = call->progress.recompiles;
+    if (daemon->remote && !task->shuns_remote)
         look_in_remote(task, false);
     else
         enqueue(task);
@@ -374,7 +397,7 @@ void tasks_compile(Call *call, const Record *wanted, Resume *resume) {
 
 void tasks_fetch(Call *call, const Record *wanted, Resume *resume) {
     Task *task = new_compile(call, wanted, resume);
-    task->query.runtime = call->wish.runtime;
+    task->query.runtime = task->broad_query.runtime = call->wish.runtime;
     look_in_remote(task, false);
 }
 

@@ -22,7 +22,7 @@ typedef void Resume(Call *call, const Outcome *outcome);
 struct Tasks *tasks_new(void);
 
 // Each ends in resume(call, outcome), perhaps before it returns. The last two need call->request.
-void tasks_probe(Call *call, Vendor vendor, Resume *resume); // brings daemon->compilers up to date
+void tasks_probe(Call *call, Resume *resume); // brings call->toolchain up to date
 void tasks_compile(Call *call, const Record *wanted, Resume *resume);
 void tasks_ask(Call *call, TaskKind kind, const char *plan, Resume *resume);
 

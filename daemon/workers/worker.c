@@ -5,6 +5,7 @@
 #include "jit/jit.h"
 #include "protocol/base/json_text.h"
 #include "protocol/request/parse.h"
+#include "protocol/wire/release.h"
 #include "protocol/wire/wire.h"
 
 #include <fcntl.h>

@@ -1,6 +1,7 @@
 #include "jit/compiler/compiler.h"
 
 #include "jit/compiler/backend.h"
+#include "protocol/wire/toolchain.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -25,16 +26,14 @@ static bool anchor(const char *name) {
 }
 
 bool compiler_isolate(const char *folder, Error *error) {
-    static const char *const PATHS[] = {"WEFT_HIPRTC", "WEFT_NVRTC", "WEFT_HOST_CXX",
-                                        "ROCM_PATH",   "CUDA_HOME",  "CUDA_PATH"};
     static const char *const FOLDERS[] = {"TMPDIR", "TMP", "TEMP", "TEMPDIR", "HOME", "XDG_CACHE_HOME"};
     // These would let a stray header in, or make a compiler leave files behind.
     static const char *const UNWANTED[] = {"CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH",
                                            "DEPENDENCIES_OUTPUT", "AMD_COMGR_SAVE_TEMPS"};
     char here[PATH_MAX];
     bool ok = true;
-    for (size_t i = 0; i < COUNT(PATHS); i++)
-        ok = ok && anchor(PATHS[i]);
+    for (const Setting *setting = TOOLCHAIN_SETTINGS; setting->name; setting++)
+        ok = ok && (setting->kind > SETTING_PLACE || anchor(setting->name));
     ok = ok && chdir(folder) == 0 && access(".", W_OK) == 0 && getcwd(here, sizeof here);
     for (size_t i = 0; i < COUNT(FOLDERS); i++)
         ok = ok && setenv(FOLDERS[i], here, 1) == 0;

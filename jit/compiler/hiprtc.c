@@ -5,6 +5,7 @@
 // does not know, so the code object manager (comgr) beneath it is asked first.
 #include "jit/compiler/hiprtc.h"
 
+#include "jit/compiler/comgr.h"
 #include "jit/compiler/identity.h"
 
 #include <dlfcn.h>
@@ -20,9 +21,8 @@ static const RtcSearch SEARCH = {
     .output = "Code",
     .variable = "WEFT_HIPRTC",
     .roots = {"$ROCM_PATH", "/opt/rocm"},
-    // Early in ROCm 5, hipRTC is part of the runtime's library.
-    .files = {"libhiprtc.so", "libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so.5", "libamdhip64.so.5",
-              "libamdhip64.so"},
+    .vendor = VENDOR_AMD,
+    .remedy = "Install ROCm, or PyTorch for ROCm",
 };
 
 // A way to call hipRTC.
@@ -125,7 +125,9 @@ static bool choose_way(Hiprtc *hip, CodeObject *probe, Error *error) {
             return true;
         }
     }
-    return false;
+    const char *comgr = identity_find_library("libamd_comgr");
+    return fail(error, ERROR_NO_COMPILER, NULL, "%s does not work with %s, which may be of another ROCm: %s",
+                hip->rtc.path, comgr ? comgr : "its libamd_comgr", error->message);
 }
 
 // hipRTC has loaded its own comgr by now.
@@ -148,7 +150,7 @@ static void describe(Hiprtc *hip) {
         length += suffix[length] ? 1 + strcspn(suffix + length + 1, ".") : 0;
         snprintf(version, sizeof version, " %.*s", (int)length, suffix);
     }
-    snprintf(hip->base.info.name, sizeof hip->base.info.name, "hipRTC%.12s (%.100s)", version, hip->rtc.path);
+    snprintf(hip->base.info.name, sizeof hip->base.info.name, "hipRTC%.12s (%.350s)", version, hip->rtc.path);
 }
 
 // The first release that is known to load each version of code object.
@@ -182,10 +184,8 @@ static bool identify(Hiprtc *hip, const CodeObject *probe, Error *error) {
 static bool open_hiprtc(Compiler *compiler, Error *error) {
     Hiprtc *hip = (Hiprtc *)compiler;
     CodeObject probe;
-    if (!rtc_load(&hip->rtc, &SEARCH, error))
-        return false;
-    rtc_preload(&hip->rtc, "libamd_comgr.so.[0-9]");
-    if (!choose_way(hip, &probe, error))
+    if (!rtc_load(&hip->rtc, &SEARCH, error) || !comgr_preload(&hip->rtc, error) ||
+        !choose_way(hip, &probe, error))
         return false;
     describe(hip);
     compiler->info.oldest_runtime = oldest_runtime(&probe);

@@ -4,6 +4,7 @@
 // kernel is its source followed by host/entry.hip, linked with that object. Each run has a folder of its own.
 #include "jit/compiler/backend.h"
 #include "jit/compiler/identity.h"
+#include "protocol/wire/toolchain.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -75,38 +76,29 @@ static bool read_file(int folder, const char *name, CodeObject *content) {
     return ok;
 }
 
-// Returns an errno value, or 0.
-static int spawn(const Host *host, int folder, const char *const *job, pid_t *child) {
-    const char *arguments[MOST_ARGUMENTS] = {host->program};
+// Returns an errno value, or 0. A shell enters the folder, since posix_spawn() cannot before glibc 2.29.
+static int spawn(const Host *host, const char *folder, const char *const *job, pid_t *child) {
+    const char *arguments[MOST_ARGUMENTS] = {"sh", "-c", "cd \"$0\" && exec \"$@\" </dev/null >log 2>&1",
+                                             folder, host->program};
     const char *const *lists[] = {OPTIONS, host->flags, job};
-    int count = 1;
+    int count = 5;
     for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
         for (const char *const *argument = lists[i]; *argument; argument++)
             arguments[count++] = *argument;
-
-    posix_spawn_file_actions_t actions;
-    int failure = posix_spawn_file_actions_init(&actions);
-    if (failure)
-        return failure;
-    if (posix_spawn_file_actions_addfchdir_np(&actions, folder) ||
-        posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0) ||
-        posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "log", O_WRONLY | O_CREAT, 0600) ||
-        posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO))
-        failure = ENOMEM;
-    else
-        failure = posix_spawn(child, host->program, &actions, NULL, (char *const *)arguments, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    return failure;
+    if (access(host->program, X_OK) != 0)
+        return errno;
+    return posix_spawn(child, "/bin/sh", NULL, NULL, (char *const *)arguments, environ);
 }
 
-static bool run_in(const Host *host, int folder, const char *source, CodeObject *code, Error *error) {
+static bool run_in(const Host *host, const char *path, int folder, const char *source, CodeObject *code,
+                   Error *error) {
     bool links = host->runtime.bytes != NULL;
     if (!write_file(folder, "source.cc", source, strlen(source), links ? HOST_ENTRY_SOURCE : "") ||
         (links && !write_file(folder, "runtime.o", host->runtime.bytes, host->runtime.size, "")))
         return fail(error, ERROR_IO, NULL, "cannot write the compiler's input: %s", strerror(errno));
 
     pid_t child;
-    int status, failure = spawn(host, folder, links ? TO_LIBRARY : TO_OBJECT, &child);
+    int status, failure = spawn(host, path, links ? TO_LIBRARY : TO_OBJECT, &child);
     if (failure)
         return fail(error, ERROR_NO_COMPILER, NULL, "cannot run %s: %s", host->program, strerror(failure));
     while (waitpid(child, &status, 0) < 0)
@@ -132,7 +124,7 @@ static bool run(const Host *host, const char *source, CodeObject *code, Error *e
     if (!mkdtemp(path))
         return fail(error, ERROR_IO, NULL, "cannot make the folder %s: %s", path, strerror(errno));
     int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    bool ok = folder >= 0 ? run_in(host, folder, source, code, error)
+    bool ok = folder >= 0 ? run_in(host, path, folder, source, code, error)
                           : fail(error, ERROR_IO, NULL, "cannot open %s: %s", path, strerror(errno));
     if (folder >= 0) {
         for (const char *const *name = FILES; *name; name++)
@@ -170,8 +162,8 @@ static bool find_compiler(Host *host, Error *error) {
                     chosen);
     return find_program(host, "c++") || find_program(host, "g++") || find_program(host, "clang++") ||
            fail(error, ERROR_NO_COMPILER, NULL,
-                "the host target needs a C++ compiler, and there is no c++, g++ or clang++ on PATH. Install "
-                "one, or set WEFT_HOST_CXX");
+                "a C++ compiler" TOOLCHAIN_ABSENT
+                ": the host target needs c++, g++ or clang++ on PATH. Install one, or set WEFT_HOST_CXX");
 }
 
 static bool read_flags(Host *host, Error *error) {
@@ -209,7 +201,7 @@ static bool open_host(Compiler *compiler, Error *error) {
     identity_add_environment(
         &identity, (const char *const[]){"GCC_EXEC_PREFIX", "COMPILER_PATH", "CCC_OVERRIDE_OPTIONS", NULL});
     identity_end(&identity, &compiler->info);
-    snprintf(compiler->info.name, sizeof compiler->info.name, "host C++ (%.110s)", host->program);
+    snprintf(compiler->info.name, sizeof compiler->info.name, "host C++ (%.360s)", host->program);
     return true;
 }
 

@@ -97,6 +97,29 @@ const char *identity_find_library(const char *prefix) {
     return search.path;
 }
 
+typedef struct {
+    const char *prefix, *start, *found;
+} TextSearch;
+
+static int search_constants(Library *library, size_t size, void *context) {
+    (void)size;
+    TextSearch *search = context;
+    const Segment *end = library->dlpi_phdr + library->dlpi_phnum;
+    if (!is_named(library, search->prefix))
+        return 0;
+    for (const Segment *segment = library->dlpi_phdr; segment < end && !search->found; segment++)
+        if (segment->p_type == PT_LOAD && (segment->p_flags & (PF_R | PF_W)) == PF_R)
+            search->found = memmem(segment_bytes(library, segment), segment->p_filesz, search->start,
+                                   strlen(search->start));
+    return 1;
+}
+
+const char *identity_find_text(const char *prefix, const char *start) {
+    TextSearch search = {prefix, start, NULL};
+    dl_iterate_phdr(search_constants, &search);
+    return search.found;
+}
+
 void identity_end(Identity *identity, CompilerInfo *info) {
     unsigned char hash[HASH_BYTES];
     crypto_generichash_final(identity, hash, sizeof hash);

@@ -29,4 +29,7 @@ void identity_end(Identity *identity, CompilerInfo *info);
 // The path of the first loaded library whose file name begins with `prefix`, or NULL.
 const char *identity_find_library(const char *prefix);
 
+// The first text in that library's constants that begins with `start`, or NULL.
+const char *identity_find_text(const char *prefix, const char *start);
+
 #endif

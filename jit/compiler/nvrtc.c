@@ -2,6 +2,8 @@
 #include "jit/compiler/identity.h"
 #include "jit/compiler/rtc.h"
 
+#include <dlfcn.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,7 +14,8 @@ static const RtcSearch SEARCH = {
     .output = "CUBIN",
     .variable = "WEFT_NVRTC",
     .roots = {"$CUDA_HOME", "$CUDA_PATH", "/usr/local/cuda"},
-    .files = {"libnvrtc.so", "libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2"},
+    .vendor = VENDOR_NVIDIA,
+    .remedy = "Install the CUDA toolkit, or in Python nvidia-cuda-nvrtc (nvidia-cuda-nvrtc-cu12 for CUDA 12)",
 };
 
 static const struct {
@@ -46,6 +49,14 @@ static bool run(Nvrtc *nv, const char *processor, const char *source, CodeObject
     return rtc_compile(&nv->rtc, source, nv->options, NULL, code, error);
 }
 
+// NVRTC asks the loader for it by name, and in a wheel that is on no path.
+static void preload_builtins(const Rtc *rtc, int major, int minor) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%.*slibnvrtc-builtins.so.%d.%d", (int)(basename(rtc->path) - rtc->path),
+             rtc->path, major, minor);
+    dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+}
+
 static bool open_nvrtc(Compiler *compiler, Error *error) {
     Nvrtc *nv = (Nvrtc *)compiler;
     int (*get_version)(int *major, int *minor), major = 0, minor = 0;
@@ -53,12 +64,10 @@ static bool open_nvrtc(Compiler *compiler, Error *error) {
         return false;
     if (!rtc_symbol(nv->rtc.library, "nvrtcVersion", &get_version) || get_version(&major, &minor) != 0)
         return fail(error, ERROR_NO_COMPILER, NULL, "%s does not tell its version", nv->rtc.path);
-    snprintf(compiler->info.name, sizeof compiler->info.name, "NVRTC %d.%d (%.90s)", major, minor,
+    snprintf(compiler->info.name, sizeof compiler->info.name, "NVRTC %d.%d (%.340s)", major, minor,
              nv->rtc.path);
     compiler->info.oldest_runtime = 1000 * major; // a cubin loads on any driver of its major version
-    char builtins[64];
-    snprintf(builtins, sizeof builtins, "libnvrtc-builtins.so.%d.%d", major, minor);
-    rtc_preload(&nv->rtc, builtins);
+    preload_builtins(&nv->rtc, major, minor);
 
     int count = 0;
     nv->options[count++] = nv->architecture;

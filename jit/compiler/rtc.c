@@ -1,7 +1,8 @@
 #include "jit/compiler/rtc.h"
 
+#include "protocol/wire/toolchain.h"
+
 #include <dlfcn.h>
-#include <glob.h>
 #include <limits.h>
 #include <link.h>
 #include <stdio.h>
@@ -40,12 +41,13 @@ static bool try_library(Rtc *rtc, const RtcSearch *search, const char *path, Err
         rtc->path = map->l_name;
         return true;
     }
+    dlclose(rtc->library); // or the loader would give it for the next of its name
     return fail(why, ERROR_NO_COMPILER, NULL, "%s lacks the functions of %s", path, search->title);
 }
 
 // Keeps in `broken` why a file that exists did not load.
 static bool try_root(Rtc *rtc, const RtcSearch *search, const char *root, Error *broken) {
-    for (const char *const *file = search->files; *file; file++) {
+    for (const char *const *file = toolchain_libraries(search->vendor); *file; file++) {
         for (int wide = 0; wide < 2; wide++) {
             char path[PATH_MAX];
             snprintf(path, sizeof path, "%s/%s/%s", root, wide ? "lib64" : "lib", *file);
@@ -64,6 +66,18 @@ bool rtc_load(Rtc *rtc, const RtcSearch *search, Error *error) {
                fail(error, ERROR_NO_COMPILER, NULL, "cannot load %s from %s=%s: %s", search->title,
                     search->variable, chosen, broken.message);
 
+    // A client in a container may have found one that is not there for the daemon, and a runtime may be no
+    // compiler. But one that is there and broken is not passed over in silence.
+    const char *found = compiler_setting(TOOLCHAIN_FOUND);
+    if (found && access(found, F_OK) == 0) {
+        if (try_library(rtc, search, found, &broken))
+            return true;
+        if (!rtc->library)
+            return fail(error, ERROR_NO_COMPILER, NULL,
+                        "cannot load this program's own %s: %s. To use another, set %s", search->title,
+                        broken.message, search->variable);
+    }
+
     char places[256] = "";
     for (const char *const *root = search->roots; *root; root++) {
         const char *folder = **root == '$' ? compiler_setting(*root + 1) : *root;
@@ -71,23 +85,21 @@ bool rtc_load(Rtc *rtc, const RtcSearch *search, Error *error) {
             return true;
         snprintf(places + strlen(places), sizeof places - strlen(places), "%s, ", *root);
     }
-    for (const char *const *file = search->files; *file; file++)
+    for (const char *const *file = toolchain_libraries(search->vendor); *file; file++) {
         if (try_library(rtc, search, *file, &absent))
             return true;
-    return fail(
-        error, ERROR_NO_COMPILER, NULL,
-        "%s is not installed: there is no usable %s in %sor the system's library path. Install it, or "
-        "set %s to its path%s%s",
-        search->title, search->files[0], places, search->variable, broken.code ? ". " : "", broken.message);
-}
-
-void rtc_preload(const Rtc *rtc, const char *pattern) {
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%.*s%s", (int)(basename(rtc->path) - rtc->path), rtc->path, pattern);
-    glob_t found = {0};
-    if (glob(path, 0, NULL, &found) == 0 && found.gl_pathc == 1)
-        dlopen(found.gl_pathv[0], RTLD_LAZY | RTLD_LOCAL);
-    globfree(&found);
+        if (!broken.code && strncmp(absent.message, *file, strlen(*file)) != 0) // what it needs is missing
+            broken = absent;
+    }
+    if (broken.code)
+        return fail(error, ERROR_NO_COMPILER, NULL, "cannot load %s: %s. Mend that, or set %s to another",
+                    search->title, broken.message, search->variable);
+    return fail(error, ERROR_NO_COMPILER, NULL,
+                "%s" TOOLCHAIN_ABSENT
+                ": there is no %s beside the program's runtime, among its Python packages, in %sor on the "
+                "library path. %s, or set %s to its path",
+                search->title, toolchain_libraries(search->vendor)[0], places, search->remedy,
+                search->variable);
 }
 
 static bool explain(const Rtc *rtc, void *program, Error *error) {

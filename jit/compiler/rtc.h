@@ -5,14 +5,15 @@
 
 #include "jit/compiler/backend.h"
 
-// Where to look. Each list ends with NULL.
+// Where to look. The library that the client has found comes before the roots, which end with NULL.
 typedef struct {
-    const char *title;     // "hipRTC"
-    const char *prefix;    // of its functions
-    const char *output;    // the getters are Get<output> and Get<output>Size
-    const char *variable;  // holds the library's path; then nothing else is tried
-    const char *roots[4];  // prefixes of installations; "$NAME" is a variable
-    const char *files[10]; // tried in each root's lib and lib64, and then by the loader
+    const char *title;    // "hipRTC"
+    const char *prefix;   // of its functions
+    const char *output;   // the getters are Get<output> and Get<output>Size
+    const char *variable; // holds the library's path; then nothing else is tried
+    const char *roots[4]; // prefixes of installations; "$NAME" is a variable
+    Vendor vendor;        // whose libraries are tried in each root's lib and lib64, and then by the loader
+    const char *remedy;   // if there is none
 } RtcSearch;
 
 typedef struct {
@@ -30,10 +31,6 @@ typedef struct {
 } Rtc;
 
 bool rtc_load(Rtc *rtc, const RtcSearch *search, Error *error);
-
-// Each library asks the loader for a companion by name, and might get none, or another installation's. This
-// loads the one beside it first, if exactly one file there matches the shell pattern.
-void rtc_preload(const Rtc *rtc, const char *pattern);
 
 // Stores the address of a library's function in the pointer at `function`. False if there is none.
 bool rtc_symbol(void *library, const char *name, void *function);

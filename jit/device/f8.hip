@@ -1,6 +1,8 @@
 // The 8-bit floats all saturate at TOP, their largest finite code. The fnuz ones have no infinity, and their
 // only NaN is where -0 would be.
-#if __CUDA_ARCH__ >= 890 && defined(WEFT_NVIDIA) || defined(__gfx950__) || defined(__GFX12__)
+// CUDA gives sm_89 its instructions only from 12.1 on.
+#if defined(WEFT_NVIDIA) && __CUDA_ARCH__ >= (__CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ < 1201 ? 900 : 890) \
+    || defined(__gfx950__) || defined(__GFX12__)
 #define WEFT_HARDWARE_F8 !FNUZ
 #elif defined(__gfx940__) || defined(__gfx941__) || defined(__gfx942__)
 #define WEFT_HARDWARE_F8 FNUZ

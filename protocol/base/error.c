@@ -22,6 +22,7 @@ static const char *const NAMES[] = {
     "access",
     "io",
     "internal",
+    "cancelled",
 };
 enum { CODE_COUNT = sizeof NAMES / sizeof *NAMES };
 

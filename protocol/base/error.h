@@ -24,6 +24,7 @@ typedef enum {
     ERROR_ACCESS,
     ERROR_IO,
     ERROR_INTERNAL,
+    ERROR_CANCELLED, // only in the client
 } ErrorCode;
 
 typedef struct {

@@ -3,7 +3,6 @@
 #include "protocol/wire/wire.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,6 +23,10 @@ static bool foreign(const char *path, const struct stat *status, Error *error) {
                 path, status->st_uid, geteuid());
 }
 
+static bool is_trusted(const struct stat *status) {
+    return status->st_uid == 0 || status->st_uid == geteuid();
+}
+
 bool paths_check_socket(const char *path, Error *error) {
     size_t length = strlen(path);
     if (length >= SOCKET_PATH_SIZE)
@@ -37,11 +40,11 @@ bool paths_check_socket(const char *path, Error *error) {
         snprintf(folder, sizeof folder, "%.*s", slash == path ? 1 : (int)(slash - path), path);
     // Root's folders, such as /tmp, are fine. A link is checked as well as what it leads to.
     struct stat status;
-    if (lstat(folder, &status) == 0 && status.st_uid != geteuid() && status.st_uid != 0)
-        return foreign(folder, &status, error);
-    if (stat(folder, &status) == 0 && status.st_uid != geteuid() && status.st_uid != 0)
-        return foreign(folder, &status, error);
-    return true;
+    if (lstat(folder, &status) != 0)
+        return true;
+    if (is_trusted(&status) && S_ISLNK(status.st_mode) && stat(folder, &status) != 0)
+        return true;
+    return is_trusted(&status) || foreign(folder, &status, error);
 }
 
 // `su` and `sudo -E` keep another user's XDG_RUNTIME_DIR, and batch jobs one that does not exist.
@@ -148,7 +151,8 @@ static bool connect_by(int fd, const char *path, int64_t deadline, Error *error)
             return fail(error, ERROR_NO_DAEMON, NULL, "no daemon answers on %s: %s", path, strerror(cause));
         if (wire_now() >= deadline)
             return fail(error, ERROR_TIMEOUT, NULL, "the daemon on %s accepts no connections", path);
-        poll(NULL, 0, 2); // the backlog is full, and there is no event for room in it
+        if (!wire_pause(2, error)) // the backlog is full, and there is no event for room in it
+            return false;
     }
     return true;
 }

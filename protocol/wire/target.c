@@ -68,3 +68,15 @@ bool target_parse(const char *text, Target *target, Error *error) {
     *target = parsed;
     return true;
 }
+
+bool target_serves(const char *built, const char *device) {
+    size_t length = strcspn(built, ":");
+    if (length != strcspn(device, ":") || strncmp(built, device, length) != 0)
+        return false;
+    for (const char *feature = built + length; *feature; feature += length) {
+        length = 1 + strcspn(feature + 1, ":");
+        if (!memmem(device, strlen(device), feature, length))
+            return false;
+    }
+    return true;
+}

@@ -17,4 +17,8 @@ typedef struct {
 // Checks the form alone; which processors exist is the compiler's knowledge.
 bool target_parse(const char *text, Target *target, Error *error);
 
+// Whether code for the target id `built` loads on `device`. It does if it leaves out any of the device's
+// features, since it is then built for either setting. Of two ids that serve, the longer is the closer.
+bool target_serves(const char *built, const char *device);
+
 #endif

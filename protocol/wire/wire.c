@@ -10,7 +10,7 @@
 #include <sys/socket.h>
 #include <time.h>
 
-enum { FIRST_CAPACITY = 32 << 10 };
+enum { FIRST_CAPACITY = 32 << 10, CANCEL_POLL_MS = 50 };
 
 int64_t wire_now(void) {
     struct timespec now;
@@ -27,18 +27,37 @@ static bool connection_lost(Error *error, int cause) {
                 cause ? strerror(cause) : "it was closed");
 }
 
-static bool await(int fd, short events, int64_t deadline, Error *error) {
+static _Thread_local WireCancelled *is_cancelled;
+
+WireCancelled *wire_watch(WireCancelled *cancelled) {
+    WireCancelled *before = is_cancelled;
+    is_cancelled = cancelled;
+    return before;
+}
+
+bool wire_await(int fd, short events, int64_t deadline, Error *error) {
+    int longest = is_cancelled ? CANCEL_POLL_MS : INT_MAX;
     for (;;) {
         int64_t left = deadline - wire_now();
         struct pollfd watch = {.fd = fd, .events = events};
-        int ready = poll(&watch, 1, left < 0 ? 0 : left > INT_MAX ? INT_MAX : (int)left);
+        int ready = poll(&watch, 1, left < 0 ? 0 : left > longest ? longest : (int)left);
         if (ready > 0)
             return true;
         if (ready < 0 && errno != EINTR)
             return connection_lost(error, errno);
+        if (is_cancelled && is_cancelled())
+            return fail(error, ERROR_CANCELLED, NULL, "the call was cancelled");
         if (left <= 0)
             return fail(error, ERROR_TIMEOUT, NULL, "the daemon did not answer in time");
     }
+}
+
+bool wire_pause(int milliseconds, Error *error) {
+    Error why;
+    if (wire_await(-1, 0, wire_now() + milliseconds, &why) || why.code != ERROR_CANCELLED)
+        return true;
+    *error = why;
+    return false;
 }
 
 bool wire_send(int fd, const char *line, size_t line_size, const void *data, size_t data_size,
@@ -50,7 +69,7 @@ bool wire_send(int fd, const char *line, size_t line_size, const void *data, siz
         if (sent < 0) {
             if (errno != EAGAIN && errno != EINTR)
                 return connection_lost(error, errno);
-            if (!await(fd, POLLOUT, deadline, error))
+            if (!wire_await(fd, POLLOUT, deadline, error))
                 return false;
             continue;
         }
@@ -75,7 +94,7 @@ bool wire_send_json(int fd, const json_t *message, const void *data, size_t data
 
 // Adds to *filled what one read puts at bytes + *filled.
 static bool read_some(int fd, char *bytes, size_t *filled, size_t capacity, int64_t deadline, Error *error) {
-    while (await(fd, POLLIN, deadline, error)) {
+    while (wire_await(fd, POLLIN, deadline, error)) {
         ssize_t got = recv(fd, bytes + *filled, capacity - *filled, MSG_DONTWAIT);
         if (got > 0) {
             *filled += (size_t)got;

@@ -22,6 +22,17 @@ enum {
 #define WIRE_NEVER INT64_MAX
 int64_t wire_now(void);
 
+// While a thread waits in any of these calls, its `cancelled` is asked after each signal and twenty times a
+// second. If that says so, the call fails with ERROR_CANCELLED. Returns the one before; either may be NULL.
+typedef bool WireCancelled(void);
+WireCancelled *wire_watch(WireCancelled *cancelled);
+
+// Waits for `events` on `fd`. False with ERROR_TIMEOUT at the deadline.
+bool wire_await(int fd, short events, int64_t deadline, Error *error);
+
+// False only if it is cancelled.
+bool wire_pause(int milliseconds, Error *error);
+
 // Sends `line` (JSON with no line end in it), a line end, and `data`, which may be NULL if it is empty.
 // A peer that has gone is ERROR_NO_DAEMON, here and in wire_receive(), and a late one ERROR_TIMEOUT.
 bool wire_send(int fd, const char *line, size_t line_size, const void *data, size_t data_size,

@@ -96,7 +96,6 @@ void fixture_write(const char *path, const char *text) {
     file_write(path, text, strlen(text));
 }
 
-// The daemon starts before the variables are set, so that it finds the real compiler.
 const char *fixture_use_stand_in(const char *name, const char *target) {
     const char *root = text_of(BUILD_DIR "/tests/stand_in/%s", name);
     glob_t found;

@@ -129,8 +129,9 @@ static void assert_no_amd_device(const char *weft) {
         text_of("ASAN_OPTIONS=detect_leaks=0 '%s' bench request.json --target gfx90a", weft), 1, "");
     if (strstr(shell->err, "no HIP runtime"))
         SKIP("HIP is not installed");
-    cr_assert_str_eq(shell->err, "weft: hipGetDeviceCount: hipErrorNoDevice (100): HIP finds no AMD GPU; can "
-                                 "this user open /dev/kfd?\n");
+    cr_assert_str_eq(shell->err,
+                     "weft: hipGetDeviceCount: hipErrorNoDevice (100): HIP finds no AMD GPU; "
+                     "there is no /dev/kfd: load the amdgpu driver, or give the container that device\n");
 }
 
 Test(hip, the_real_library_says_that_there_is_no_device) {

@@ -141,22 +141,45 @@ Test(clients, the_queue_is_bounded_and_refuses_no_one) {
     rig_stop(&rig);
 }
 
-Test(clients, silent_ones_cannot_use_up_the_descriptors) {
-    enum { SILENT = 300 };
+static Rig start_with_few_descriptors(void) {
     stand_in_use();
-    Service service = service_new("a");
-    service.pid = child_start(
-        FLAGS("sh", "-c", "ulimit -n 200; exec \"$0\" --socket \"$1\" --cache-dir \"$2\" --workers 1",
-              service.program, service.socket, service.cache),
-        service.log);
-    WAIT_UNTIL(service_answers(&service));
+    Rig rig = {.service = service_new("a")};
+    rig_resume_under(&rig, "ulimit -n 128; export WEFT_WORKERS=1");
+    return rig;
+}
+
+Test(clients, silent_ones_cannot_use_up_the_descriptors) {
+    enum { SILENT = 200 };
+    Rig rig = start_with_few_descriptors();
     static Peer silent[SILENT];
     for (int i = 0; i < SILENT; i++)
-        silent[i] = peer_connect(&service);
-    Peer peer = peer_connect(&service);
+        silent[i] = peer_connect(&rig.service);
+    Peer peer = peer_connect(&rig.service);
     cr_assert_not(compile_n(&peer, 1));
     cr_assert_null(peer_try_receive(&silent[0]));
     close_all(silent, SILENT);
     peer_close(&peer);
-    service_stop(&service);
+    rig_stop(&rig);
+}
+
+Test(clients, more_than_there_are_descriptors_wait_their_turn_even_in_a_drain) {
+    enum { WAITING = 150 };
+    Rig rig = start_with_few_descriptors();
+    static Peer peers[WAITING];
+    for (int n = 1; n <= 2; n++) {
+        stand_in_set("hold", true);
+        for (int i = 0; i < WAITING; i++) {
+            peers[i] = peer_connect(&rig.service);
+            cr_assert(peer_send(&peers[i], COMPILE_N, n, n));
+        }
+        WAIT_UNTIL(stand_in_compiles() == n);
+        if (n == 2)
+            kill(rig.service.pid, SIGTERM);
+        stand_in_set("hold", false);
+        for (int i = 0; i < WAITING; i++)
+            cr_assert(peer_try_receive(&peers[i]) && !peers[i].error.code, "client %d", i);
+        close_all(peers, WAITING);
+    }
+    cr_assert(service_wait(&rig.service) == 0 && stand_in_compiles() == 2);
+    peer_close(&rig.peer);
 }

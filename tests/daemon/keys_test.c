@@ -11,9 +11,9 @@ Test(keys, real_hiprtc_gives_each_target_id_its_own_key_and_flags) {
         unsigned machine, xnack; // fields of e_flags: 1 is any, 2 off, 3 on
     } TARGETS[] = {{"gfx906", 0x2F, 1},
                    {"gfx908", 0x30, 1},
-                   {"gfx90a", 0x3F, 1},
                    {"gfx90a:xnack+", 0x3F, 3},
-                   {"gfx90a:xnack-", 0x3F, 2}};
+                   {"gfx90a:xnack-", 0x3F, 2},
+                   {"gfx90a", 0x3F, 1}};
     Rig rig = rig_start("a", NO_FLAGS);
     for (int round = 0; round < 2; round++)
         for (int i = 0; i < 5; i++) {
@@ -31,6 +31,51 @@ Test(keys, real_hiprtc_gives_each_target_id_its_own_key_and_flags) {
     ASSERT_ERROR(&rig.peer, ERROR_UNKNOWN_TARGET, "does not know");
     cr_assert_eq(rig_stat(&rig, "worker_failures"), 0);
     rig_stop(&rig);
+}
+
+#define CARD "gfx90a:sramecc+:xnack-"
+
+static const char *served_target(Rig *rig, const char *target) {
+    peer_call(&rig->peer,
+              "{'method':'compile','cache_only':true,'device':'d','target':'%s','request':" TRANSPOSE "}",
+              target);
+    return rig->peer.error.code ? "none" : peer_text(&rig->peer, "target");
+}
+
+static void warm(Rig *rig, const char *target) {
+    peer_ok(&rig->peer, "{'method':'prefetch','wait':true,'target':'%s','request':" TRANSPOSE "}", target);
+    cr_assert_not(peer_number(&rig->peer, "cached"));
+}
+
+Test(keys, code_for_any_setting_of_a_feature_serves_every_card_and_the_closest_wins) {
+    Rig rig = rig_start("a", NO_FLAGS);
+    warm(&rig, "gfx90a:xnack+");
+    cr_assert_str_eq(served_target(&rig, CARD), "none");
+    cr_assert_str_eq(served_target(&rig, "gfx90a"), "none");
+    static const char *const EVER_CLOSER[] = {"gfx90a", "gfx90a:xnack-", CARD};
+    for (int i = 0; i < 3; i++) {
+        warm(&rig, EVER_CLOSER[i]);
+        cr_assert_str_eq(served_target(&rig, CARD), EVER_CLOSER[i]);
+        cr_assert_str_eq(served_target(&rig, "gfx90a:sramecc-:xnack+"), "gfx90a:xnack+");
+        cr_assert_str_eq(served_target(&rig, "gfx908:xnack-"), "none");
+    }
+    rig_stop(&rig);
+}
+
+Test(keys, a_bundle_for_the_processor_serves_a_card_its_tuned_plan_with_no_compiler) {
+    Rig builder = rig_start("a", NO_FLAGS);
+    peer_ok(&builder.peer, "{'method':'record_plan','device':'d','plan':'plain','target':'" CARD
+                           "','request':" TRANSPOSE "}");
+    warm(&builder, "gfx90a");
+    peer_ok(&builder.peer, "{'method':'export_begin','targets':['" CARD "']}");
+    read_bundle(&builder.peer, scratch_path("bundle"));
+    rig_stop(&builder);
+    setenv("WEFT_HIPRTC", scratch_path("no-such-library.so"), 1);
+    Rig node = rig_start("b", FLAGS("--base", scratch_path("bundle")));
+    cr_assert(strcmp(served_target(&node, CARD), "gfx90a") == 0 && peer_number(&node.peer, "tuned"));
+    cr_assert(strcmp(served_target(&node, "gfx90a:xnack+"), "gfx90a") == 0 &&
+              !peer_number(&node.peer, "tuned"));
+    rig_stop(&node);
 }
 
 Test(keys, another_rocm_gets_its_own_entry_and_an_old_runtime_is_told_why_not) {

@@ -243,3 +243,13 @@ Test(remote, a_bad_setup_is_refused_without_repeating_it) {
     cr_assert(service_wait(&service) == 2 && file_count_lines(service.log, "set WEFT_REMOTE_SECRET") == 1);
     cr_assert_eq(file_count_lines(service.log, PASSWORD), 0);
 }
+
+Test(remote, a_processor_that_was_warmed_elsewhere_serves_a_card) {
+    Rig builder = rig_start("builder", FLAGS(PATIENT)), node = rig_start("node", FLAGS(PATIENT));
+    peer_ok(&builder.peer, "{'method':'prefetch','wait':true,'target':'gfx90a','request':" TRANSPOSE "}");
+    WAIT_UNTIL(rig_stat(&builder, "remote_writes") == 1 && count_keys("weft:k:*") == 1);
+    peer_ok(&node.peer, "{'method':'compile','target':'gfx90a:sramecc+:xnack-','request':" TRANSPOSE "}");
+    cr_assert(rig_stat(&node, "remote_hits") == 1 && rig_stat(&node, "compiles") == 0);
+    rig_stop(&builder);
+    rig_stop(&node);
+}

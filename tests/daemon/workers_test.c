@@ -62,7 +62,7 @@ Test(workers, hits_do_not_wait_behind_compiles) {
     // Not even the first hit for a compiler whose identity is still unknown.
     peer_ok(&rig.peer, "{'method':'compile','target':'host','request':" REQUEST_N "}", 1);
     cr_assert(peer_number(&rig.peer, "cached"));
-    cr_assert(rig_stat(&rig, "queue_depth") == 1 && rig_stat(&rig, "workers") == 1);
+    cr_assert(rig_stat(&rig, "queue_depth") == 1 && rig_stat(&rig, "workers_busy") == 1);
     stand_in_set("hold", false);
     rig_stop(&rig);
 }
@@ -106,6 +106,22 @@ Test(workers, a_hung_worker_is_killed_in_bounded_time) {
     WAIT_UNTIL(!process_is_alive(worker) && temporary_files(&rig) == 0);
     stand_in_set("hold", false);
     cr_assert_not(compile_n(&rig.peer, 1));
+    rig_stop(&rig);
+}
+
+// The worker is stopped along with it or not, as in a job that is suspended, or under a debugger.
+Test(workers, a_pause_of_the_daemon_is_no_hang_of_its_worker) {
+    Rig rig = rig_start("a", FLAGS("--compile-timeout", "2s"));
+    for (int n = 1; n <= 2; n++) {
+        pid_t worker = hold_compile(&rig, n);
+        kill(rig.service.pid, SIGSTOP);
+        kill(worker, n == 1 ? SIGCONT : SIGSTOP);
+        stand_in_set("hold", false);
+        poll(NULL, 0, 2200);
+        kill(rig.service.pid, SIGCONT);
+        kill(worker, SIGCONT);
+        cr_assert(peer_receive(&rig.peer) && !rig.peer.error.code, "%s", rig.peer.error.message);
+    }
     rig_stop(&rig);
 }
 

@@ -5,12 +5,12 @@ import signal
 import sys
 from typing import NoReturn
 
-from ._service import PROGRAMS
+from ._service import PACKAGES, PROGRAMS
 
 
 def _become(program: str) -> NoReturn:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and that would be inherited
-    os.execv(PROGRAMS / program, [program, *sys.argv[1:]])
+    os.execve(PROGRAMS / program, [program, *sys.argv[1:]], {"WEFT_PYTHON_PATH": PACKAGES, **os.environ})
 
 
 def weft() -> NoReturn:

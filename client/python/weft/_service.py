@@ -15,6 +15,8 @@ Json = dict[str, Any]
 Request = Mapping[str, Any] | str | os.PathLike[str]
 
 PROGRAMS = Path(__file__).parent / "bin"
+# Where libweft looks for the compilers that come in PyTorch's, NVIDIA's and AMD's wheels.
+PACKAGES = os.pathsep.join(os.path.abspath(entry) for entry in sys.path if os.path.isdir(entry))
 
 
 class Options(NamedTuple):
@@ -27,6 +29,7 @@ class Options(NamedTuple):
     timeout_ms: int = 0
     daemon: bytes = os.fsencode(PROGRAMS / "weftd")
     tiers: bool = False
+    packages: bytes = os.fsencode(PACKAGES)
 
 
 class Loaded(NamedTuple):

@@ -88,7 +88,10 @@ static weft_kernel *twin_of(const json_t *entry, Naming naming, const void *imag
     json_t *fields = json_pack("{ss ss? sb}", "target", options.plan_for, "plan",
                                naming == AS_DEFAULT ? NULL : options.plan, "cache_only", true);
     options.target = "host";
-    if (service_ask(&options, "compile", fields, request, &reply, &error) && is_image(image, &reply)) {
+    Device device = {0};
+    if (target_parse(options.plan_for, &device.target, &error) &&
+        service_ask_compiler(&options, &device, "compile", fields, request, &reply, &error) &&
+        is_image(image, &reply)) {
         if (naming == AS_DEFAULT) // which need not be this entry's
             options.plan = json_string_value(json_object_get(reply.json, "plan"));
         weft_compile(request, &options, &twin, NULL);
