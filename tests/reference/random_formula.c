@@ -257,6 +257,23 @@ static Piece reduced(Maker *maker, const char *name, Piece piece, unsigned over)
 
 static Piece term(Maker *maker, char kind, int depth);
 
+// A new view at subscripts that are any integers at all, or those brought into range.
+static Piece looked_up(Maker *maker, const char *type, char kind, int depth) {
+    Subscripts subscripts = {.text = "", .lengths = json_array()};
+    unsigned axes = 0;
+    for (int rank = (int)dice_between(&maker->dice, 1, 2); rank > 0; rank--) {
+        Piece index = term(maker, 'I', depth);
+        long long n = DICE_PICK(&maker->dice, ((int[]){3, 16, 200}));
+        add_subscript(maker, &subscripts,
+                      chance(maker, 60) ? text(maker, "%s %% %lld", index.text, n)
+                                        : text(maker, "%s + a", index.text),
+                      n, NULL);
+        axes |= index.axes | 1;
+    }
+    const char *name = add_view(maker, json_pack("{so}", "shape", subscripts.lengths), type);
+    return (Piece){text(maker, "%s[%s]", name, subscripts.text), axes, kind};
+}
+
 static Piece reduction(Maker *maker, char kind, int depth) {
     const char *name = PICK(maker, "max_over", "max_over", "min_over", "sum_over");
     Piece piece = term(maker, kind, depth - 1);
@@ -291,6 +308,8 @@ static Piece term(Maker *maker, char kind, int depth) {
         piece = leaf(maker, kind);
     else if (kind != 'C' && chance(maker, 25))
         piece = reduction(maker, kind, depth);
+    else if (json_object_size(maker->views) < MOST_READS && odd_chance(maker, 15))
+        piece = looked_up(maker, any_type(maker, kind), kind, depth - 1);
     else
         for (const char *at = any_form(maker, kind); *at; at++) {
             Piece part =
@@ -336,7 +355,9 @@ static void combine_atomically(Maker *maker, const char *guard, unsigned axes) {
                             : PICK(maker, "f32", "f32", "i32", "i64", "u32", "u64");
     bool is_real = element_type(type)->kind == 'f';
     Piece value = term(maker, is_real ? 'R' : 'I', dice_below(&maker->dice, 2));
-    const char *target = operand(maker, type, (axes | value.axes) & (unsigned)dice_bits(&maker->dice), true);
+    axes = (axes | value.axes) & (unsigned)dice_bits(&maker->dice);
+    const char *target =
+        chance(maker, 30) ? looked_up(maker, type, 'I', 1).text : operand(maker, type, axes, true);
     add_store(maker, guard, target, adds ? "+=" : PICK(maker, "max=", "min="),
               adds && is_real ? text(maker, "%s > 0", value.text) : value.text);
 }
