@@ -25,6 +25,10 @@ void jit_verify(const KernelPlan *plan) {
         ARENA_ASSERT(plan->pool->arena, move->aligned.route->plan.threads == plan->threads);
         route_verify(move->aligned.route);
         ARENA_ASSERT(plan->pool->arena, move->spare.route || !route_needs_alignment(move->aligned.route));
+        if (move->declared.route) {
+            ARENA_ASSERT(plan->pool->arena, move->declared.route->plan.threads == plan->threads);
+            route_verify(move->declared.route);
+        }
         if (move->spare.route) {
             ARENA_ASSERT(plan->pool->arena, move->spare.route->plan.threads == plan->threads);
             route_verify(move->spare.route);

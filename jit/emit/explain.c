@@ -138,7 +138,13 @@ static void explain_alternatives(Printer *printer, const MovePlan *move) {
     for (int i = 0; i < count; i++)
         print_line(printer, "    %.2f  %s", ranked[i].cost.ideal / ranked[i].cost.cycles,
                    plan_text(&ranked[i].route->plan));
-    if (move->spare.route)
+    if (move->declared.route)
+        print_line(printer, "where rows are not whole vectors, but fill its tiles: %s",
+                   plan_text(&move->declared.route->plan));
+    if (move->when)
+        print_line(printer,
+                   "for other values, and pointers that are not aligned: a tile that is shaped at launch");
+    else if (move->spare.route)
         print_line(printer, "where a pointer is not aligned to those widths: %s",
                    plan_text(&move->spare.route->plan));
 }

@@ -12,14 +12,14 @@
 #include "protocol/base/integers.h"
 
 // The registers that the compiler may use leave room for this many threads on a compute unit.
-enum { LEAST_RESIDENT_THREADS = 1024 };
+enum { LEAST_RESIDENT_THREADS = 1024, GENERAL_RESIDENT_THREADS = 1536 };
 
 typedef struct {
     const KernelPlan *plan;
     ExprPool *pool;
     Printer *printer;
     bool strides; // there can be more than that, and then a launch has just so many
-    bool needs_edges;
+    bool needs_edges, needs_staging;
     int shared_bytes;
     int halves; // of a block, each with a tile of its own: 2 for a transpose in place, else 1
 } Kernel;
@@ -32,10 +32,23 @@ static Expr *turns_of(const Route *route) {
 // A spare route with a few more tiles gets blocks for them, which stay idle otherwise. One with many more
 // loops.
 static bool spare_repeats(const MovePlan *move) {
-    return move->spare.cost.geometry.tiles > move->aligned.cost.geometry.tiles * SPARE_TILE_ALLOWANCE;
+    return move->when ||
+           move->spare.cost.geometry.tiles > move->aligned.cost.geometry.tiles * SPARE_TILE_ALLOWANCE;
+}
+
+// The launch program picks the route, and the grid is that route's.
+static Expr *blocks_of_general_move(ExprPool *pool, const MovePlan *move) {
+    const Route *elastic = move->spare.route;
+    int64_t most = chip_most_blocks(elastic->goal.chip, elastic->plan.threads) / MOST_GENERAL_MOVES;
+    Expr *blocks = expr_min(pool, elastic->tiles, expr_const(pool, most));
+    if (move->declared.route)
+        blocks = expr_select(pool, move->declared_when, move->declared.route->tiles, blocks);
+    return expr_select(pool, move->when, move->aligned.route->tiles, blocks);
 }
 
 static Expr *blocks_of(ExprPool *pool, const MovePlan *move) {
+    if (move->when)
+        return blocks_of_general_move(pool, move);
     Expr *tiles = turns_of(move->aligned.route);
     return move->spare.route && !spare_repeats(move) ? expr_max(pool, tiles, turns_of(move->spare.route))
                                                      : tiles;
@@ -55,8 +68,12 @@ static void emit_route(Kernel *kernel, const Route *route, const char *tile, boo
     }
     for (int i = 0; i < route->phase_count; i++) {
         kernel->needs_edges |= emit_phase(printer, route, &route->phases[i]);
-        if (route->phases[i].writes_shared && !route->phases[i + 1].writes_shared)
-            print_line(printer, "barrier();");
+        if (!route->phases[i].writes_shared || route->phases[i + 1].writes_shared)
+            continue;
+        if (route->phases->is_async)
+            print_line(printer, "await_staging();");
+        kernel->needs_staging |= route->phases->is_async;
+        print_line(printer, "barrier();");
     }
     if (route->plan.staged && repeats)
         print_line(printer, "barrier(); // before the next tile replaces this one");
@@ -67,9 +84,11 @@ static const char *alignment_test(const Kernel *kernel, const Route *route) {
     Text test = {.arena = kernel->pool->arena};
     FOR_EACH_OPERAND (operand, route->goal.nest) {
         const View *view = route->goal.nest->operands[operand].view;
-        if (route_alignment(route, operand))
-            text_printf(&test, "%s(u64)%s %% %d == 0", test.size ? " && " : "",
-                        print_buffer(kernel->printer, view->buffer), route_alignment(route, operand));
+        int alignment = route_alignment(route, operand);
+        int skew = route->goal.nest->operands[operand].skew * goal_element_size(&route->goal, operand);
+        if (alignment)
+            text_printf(&test, "%s(u64)%s %% %d == %d", test.size ? " && " : "",
+                        print_buffer(kernel->printer, view->buffer), alignment, skew % alignment);
     }
     return test.data;
 }
@@ -105,9 +124,41 @@ static void emit_spare_route(Kernel *kernel, const MovePlan *move, const char *f
     print_settle(printer, INDEX_SRC_SKEW);
 }
 
+static void emit_general_move(Kernel *kernel, const MovePlan *move, const char *tile) {
+    Printer *printer = kernel->printer;
+    const Route *routes[] = {move->aligned.route, move->declared.route};
+    Expr *conditions[] = {move->when, move->declared_when};
+    bool is_open = false;
+    for (int i = 0; i < 2; i++) {
+        if (!routes[i] || expr_is(conditions[i], 0))
+            continue;
+        // As a number, a condition comes from the host whole.
+        Value is_chosen = expr_to_value(kernel->pool, conditions[i]);
+        const char *aligned = alignment_test(kernel, routes[i]);
+        const char *test = arena_printf(kernel->pool->arena, "%s%s%s", print_bits(printer, is_chosen, 4),
+                                        aligned ? " && " : "", aligned ? aligned : "");
+        if (is_open)
+            print_else(printer, test);
+        else
+            print_open(printer, "if (%s)", test);
+        is_open = true;
+        print_line(printer, "// %s", plan_text(&routes[i]->plan));
+        emit_route(kernel, routes[i], tile, kernel->strides);
+    }
+    if (is_open)
+        print_else(printer, NULL);
+    emit_spare_route(kernel, move, tile);
+    if (is_open)
+        print_close(printer);
+}
+
 static void emit_move(Kernel *kernel, const MovePlan *move, const char *tile) {
     Printer *printer = kernel->printer;
     const Route *route = move->aligned.route;
+    if (move->when) {
+        emit_general_move(kernel, move, tile);
+        return;
+    }
     if (move->spare.route)
         print_open(printer, "if (%s)", alignment_test(kernel, route));
     bool has_idle_blocks = blocks_of(kernel->pool, move) != turns_of(route);
@@ -198,9 +249,14 @@ static Expr *writes_anything(const Nest *nest) {
     return nest->family ? expr_min(pool, family_blocks(nest->family, any), expr_const(pool, 1)) : any;
 }
 
+// The one that assumes nothing of the variables.
+static const Nest *declared_nest(const MovePlan *move) {
+    return move->when ? move->spare.route->goal.nest : move->goal.nest;
+}
+
 static void account_for_move(Kernel *kernel, const MovePlan *move, JitKernel *result) {
     const Route *route = move->aligned.route;
-    const Route *const routes[] = {route, move->spare.route};
+    const Route *const routes[] = {route, move->declared.route, move->spare.route};
     for (size_t i = 0; i < sizeof routes / sizeof *routes; i++)
         kernel->shared_bytes = (int)max64(kernel->shared_bytes, routes[i] ? routes[i]->shared_bytes : 0);
     result->widest_load = (int)max64(result->widest_load, route_widest(route, SRC));
@@ -227,7 +283,7 @@ JitKernel emit_kernel(const KernelPlan *plan) {
     JitKernel result = {.plan = plan->text};
     for (int i = 0; i < plan->count + plan->shuffle_count; i++) {
         const Nest *nest =
-            i < plan->count ? plan->moves[i].goal.nest : plan->shuffles[i - plan->count].shuffle->copy;
+            i < plan->count ? declared_nest(&plan->moves[i]) : plan->shuffles[i - plan->count].shuffle->copy;
         if (i < plan->count)
             account_for_move(&kernel, &plan->moves[i], &result);
         else
@@ -244,9 +300,12 @@ JitKernel emit_kernel(const KernelPlan *plan) {
     library_use(&prelude.library, kernel.needs_edges ? PART_EDGES : PART_ACCESS);
     if (plan->shuffle_count)
         library_use(&prelude.library, PART_SHUFFLE);
+    if (kernel.needs_staging)
+        library_use(&prelude.library, PART_STAGE);
     prelude_emit(&prelude, &source);
     int fitting_blocks = plan->chip->shared_per_unit / (kernel.shared_bytes + 1);
-    entry_signature(&entry, (int)min64(LEAST_RESIDENT_THREADS / entry.threads, fitting_blocks), &source);
+    int resident = kernel.needs_staging ? GENERAL_RESIDENT_THREADS : LEAST_RESIDENT_THREADS;
+    entry_signature(&entry, (int)min64(resident / entry.threads, fitting_blocks), &source);
     text_printf(&source, "%s}\n", body.data);
     result.source = source.data;
     result.shared_bytes = kernel.shared_bytes;

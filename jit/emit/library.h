@@ -11,6 +11,7 @@ typedef enum {
     PART_VECTOR,
     PART_ACCESS,
     PART_EDGES,
+    PART_STAGE,
     PART_CONVERT,
     PART_SCALE,
     PART_SATURATE,

@@ -306,13 +306,24 @@ static void open_loop(const Emitter *e, const char *counter, int count, bool unr
     print_open(e->printer, "for (i32 %s = 0; %s < %d; %s++)", counter, counter, count, counter);
 }
 
+static void open_rounds(const Emitter *e, const char *counter) {
+    const Phase *phase = e->phase;
+    if (!phase->rounds) {
+        open_loop(e, counter, phase->steps / phase->batch, phase->batch == 1 && phase->unrolled);
+        return;
+    }
+    const char *rounds = print_expr(e->printer, phase->rounds);
+    print_line(e->printer, "#pragma unroll 1");
+    print_open(e->printer, "for (i32 %s = 0; %s < %s; %s++)", counter, counter, rounds, counter);
+}
+
 static void emit_batched(Emitter *e) {
     Printer *printer = e->printer;
     const Phase *phase = e->phase;
     bool is_repeated = phase->steps > phase->batch;
     e->slot = is_repeated ? "[k]" : "[step]";
     if (is_repeated)
-        open_loop(e, "batch", phase->steps / phase->batch, false);
+        open_rounds(e, "batch");
     FOR_EACH_READ (operand, e->nest)
         for (int i = 0; has_loads(e, operand) && i < phase->transfers[operand].count; i++)
             print_line(printer, "Vec<%s> %s[%d];",
@@ -329,14 +340,28 @@ static void emit_batched(Emitter *e) {
         print_close(printer);
 }
 
+// False if the vector turned out not to be whole on both sides.
+static bool emit_staging(const Emitter *e) {
+    const Transfers *loads = &e->phase->transfers[SRC], *stores = &e->phase->transfers[DST];
+    if (!e->phase->is_async || loads->count != 1 || stores->count != 1 ||
+        !expr_is(loads->list->access.valid, 1) || !expr_is(stores->list->access.valid, 1))
+        return false;
+    const char *from = address_of(e, SRC, loads->list->access.offset);
+    print_line(e->printer, "stage<%d>(%s, %s);", loads->list->count,
+               address_of(e, DST, stores->list->access.offset), from);
+    return true;
+}
+
 static void emit_step_by_step(Emitter *e) {
     const Phase *phase = e->phase;
     if (phase->steps > 1)
-        open_loop(e, "step", phase->steps, phase->unrolled);
+        open_rounds(e, "step");
     if (!expr_is(e->common, 1))
         print_open(e->printer, "if (%s)", print_expr(e->printer, e->common));
-    emit_loads(e);
-    emit_stores(e);
+    if (!emit_staging(e)) {
+        emit_loads(e);
+        emit_stores(e);
+    }
     if (!expr_is(e->common, 1))
         print_close(e->printer);
     if (phase->steps > 1)

@@ -345,6 +345,13 @@ static Phrase phrase_of_division(Printer *printer, const Expr *e) {
                                   __builtin_ctzll((uint64_t)e->b->number));
         return narrowed(printer, e, wide, (Phrase){text, true, NULL});
     }
+    if (e->b->op == EXPR_OPAQUE && e->b->number) {
+        Value power = expr_to_value(printer->pool, e->b);
+        const char *shift = scalar(printer, program_op(printer->pool->program, INSTR_SHIFT, power, power), 4);
+        return narrowed(
+            printer, e, wide,
+            (Phrase){FORMAT(printer, "%s >> %s", operand(printer, e->a, wide), shift), true, NULL});
+    }
     const char *comment = expr_is_const(e->b) ? FORMAT(printer, "divides by %" PRId64, e->b->number) : NULL;
     const char *small = comment && !wide ? small_division(printer, e->a, e->b->number) : NULL;
     if (small)
@@ -433,6 +440,8 @@ const Variable *variable = &printer->pool->program->variables[e->number];
     return variable->multiple == 1 ? name : FORMAT(printer, "(%s / %" PRId64 ")", name, variable->multiple);
 }
 
+static Phrase print(Printer *printer, Expr *e, bool must_name);
+
 static Phrase phrase_of(Printer *printer, Expr *e) {
     switch (e->op) {
     case EXPR_SUM: return phrase_of_sum(printer, e);
@@ -449,6 +458,7 @@ static Phrase phrase_of(Printer *printer, Expr *e) {
     case EXPR_XOR: return phrase_of_operator(printer, e, printer->style == STYLE_PROSE ? "xor" : "^");
     case EXPR_MIN: return phrase_of_call(printer, e, "least", "min");
     case EXPR_MAX: return phrase_of_call(printer, e, "most", "max");
+    case EXPR_OPAQUE: return narrowed(printer, e, expr_is_wide(e->a), print(printer, e->a, false));
     case EXPR_LOOKUP: return phrase_of_lookup(printer, e);
     default: {
         Comparison c = comparison_of(printer->pool, e->a);

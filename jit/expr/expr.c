@@ -74,6 +74,7 @@ static void find_range(Expr *e) {
     case EXPR_INDEX:
     case EXPR_LOCAL:
 case EXPR_LAUNCH:
+    case EXPR_OPAQUE:
     case EXPR_VARIABLE: break; // given by the caller
     }
 }
@@ -100,6 +101,7 @@ static uint32_t hash_of(const Expr *e) {
 static bool same_parts(const Expr *x, const Expr *y) {
     return x->hash == y->hash && x->op == y->op && x->number == y->number && x->a == y->a && x->b == y->b &&
            x->c == y->c && x->count == y->count && (x->op != EXPR_INDEX || x->high == y->high) &&
+           (x->op != EXPR_OPAQUE || (x->low == y->low && x->high == y->high)) &&
            (x->count == 0 || memcmp(x->terms, y->terms, (size_t)x->count * sizeof(Term)) == 0);
 }
 
@@ -165,6 +167,35 @@ Expr *expr_lookup(ExprPool *pool, int table, Expr *entry, Expr *limit, Expr *ent
     Expr parts = {
         .op = EXPR_LOOKUP, .number = table, .a = entry, .b = limit, .c = entries, .varies = VARIES_BY_TABLE};
     return expr_named(expr_intern(pool, parts), "entry");
+}
+
+Expr *expr_opaque(ExprPool *pool, Expr *e, int64_t low, int64_t high) {
+    int64_t divisor = expr_divisor(e);
+    if (expr_is_const(e))
+        return e;
+    Expr *units = expr_div_by(pool, e, divisor);
+    low = max64(ceil_div(low, divisor), units->low);
+    high = min64(floor_div(high, divisor), units->high);
+    bool is_one_term = units->op != EXPR_SUM && units->op != EXPR_PRODUCT;
+    if (low > high || (is_one_term && low == units->low && high == units->high))
+        return e;
+    return expr_times(
+        pool, expr_intern(pool, (Expr){.op = EXPR_OPAQUE, .a = units, .low = low, .high = high}), divisor);
+}
+
+Expr *expr_power_of_two(ExprPool *pool, Expr *e, int64_t low, int64_t high) {
+    return expr_is_const(e)
+               ? e
+               : expr_intern(pool, (Expr){.op = EXPR_OPAQUE, .a = e, .number = 1, .low = low, .high = high});
+}
+
+Expr *expr_select(ExprPool *pool, Expr *condition, Expr *then, Expr *otherwise) {
+    if (expr_is_const(condition))
+        return condition->number ? then : otherwise;
+    Expr *gap = expr_sub(pool, then, otherwise);
+    Expr *chosen =
+        expr_add(pool, otherwise, expr_mul(pool, condition, expr_opaque(pool, gap, gap->low, gap->high)));
+    return expr_opaque(pool, chosen, min64(then->low, otherwise->low), max64(then->high, otherwise->high));
 }
 
 Expr *expr_named(Expr *e, const char *name) {

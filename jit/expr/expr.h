@@ -27,6 +27,7 @@ EXPR_PRODUCT,  // of the terms' atoms
     EXPR_LOOKUP,       // entry a of the table in buffer `number`, which has c entries; -1 outside [0, b)
     EXPR_NON_NEGATIVE, // a >= 0
     EXPR_ALL,          // every term's atom holds
+    EXPR_OPAQUE, // a, hidden from the rules, with a range that is claimed; `number` is 1 for a power of two
 } ExprOp;
 
 // A skew is how many elements a pointer lies past an aligned address.
@@ -76,7 +77,8 @@ typedef struct {
     uint64_t work;   // nodes asked for so far: a clock that keeps planning bounded and deterministic
     Expr **of_value; // memo of expr_from_value()
     int value_count;
-    int table_runs[MAX_BUFFERS]; // by buffer: the consecutive entries that planning expects of a table, or 0
+    int table_runs[MAX_BUFFERS];  // by buffer: the consecutive entries that planning expects of a table, or 0
+    Expr *assumed[MAX_VARIABLES]; // see expr_assume()
 } ExprPool;
 
 void expr_pool_init(ExprPool *pool, Arena *arena, Program *program);
@@ -93,6 +95,13 @@ Expr *expr_times(ExprPool *pool, Expr *a, int64_t number);
 Expr *expr_mul(ExprPool *pool, Expr *a, Expr *b);
 Expr *expr_lookup(ExprPool *pool, int table, Expr *entry, Expr *limit, Expr *entries);
 Expr *expr_named(Expr *e, const char *name);
+
+// The value of e as one term, which no product multiplies out. The caller vouches that it is in [low, high]
+// wherever it is used, and for the second that it is a power of two.
+Expr *expr_opaque(ExprPool *pool, Expr *e, int64_t low, int64_t high);
+Expr *expr_power_of_two(ExprPool *pool, Expr *e, int64_t low, int64_t high);
+
+Expr *expr_select(ExprPool *pool, Expr *condition, Expr *then, Expr *otherwise);
 
 // The largest number known to divide e; 0 for the constant 0.
 int64_t expr_divisor(const Expr *e);
@@ -185,6 +194,10 @@ int64_t expr_evaluate(ExprPool *pool, Expr *e, const Point *point);
 
 Expr *expr_from_value(ExprPool *pool, Value value);
 Expr *expr_launch(ExprPool *pool, Value value); // the same as one leaf
+
+// From now on variable i reads as values[i], unless that is NULL. With no `values`, all are as declared
+// again.
+void expr_assume(ExprPool *pool, Expr *const *values);
 Value expr_to_value(ExprPool *pool, Expr *e); // for an expression that does not vary
 
 #endif

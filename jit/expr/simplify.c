@@ -230,6 +230,14 @@ static bool is_always_below(ExprPool *pool, Expr *x, Expr *limit) {
     return bound && expr_sub(pool, limit, bound)->low > 0;
 }
 
+// The largest factor of a launch-time divisor by which x splits exactly; else 1.
+static int64_t split_by_known_factor(ExprPool *pool, Expr *x, Expr *divisor, Parts *parts) {
+    int64_t known = expr_divisor(divisor);
+    if (known == 1 || !x->varies)
+        return 1;
+    return split_exactly(pool, x, known, parts) ? known : split_by_factor(pool, x, known, parts);
+}
+
 // A divisor that is not a constant is a length. Where it is 0 its view has no valid element, so these two
 // may assume that it is positive.
 Expr *expr_div(ExprPool *pool, Expr *a, Expr *b) {
@@ -237,9 +245,14 @@ Expr *expr_div(ExprPool *pool, Expr *a, Expr *b) {
         return expr_div_by(pool, a, b->number);
     if (!a->varies)
         return node(pool, EXPR_DIV, a, b);
-    Parts parts = split_by_polynomial(pool, a, b);
+    Parts parts = split_by_polynomial(pool, a, b), by_factor;
     if (parts.rest->low >= 0 && (parts.rest->high == 0 || is_always_below(pool, parts.rest, b)))
         return parts.multiple;
+    // (g * y + r) div (g * d) = y div d, for 0 <= r < g
+    int64_t factor = split_by_known_factor(pool, parts.rest, b, &by_factor);
+    if (factor > 1)
+        return expr_add(pool, parts.multiple,
+                        expr_div(pool, by_factor.multiple, expr_div_by(pool, b, factor)));
     return expr_add(pool, parts.multiple, node(pool, EXPR_DIV, parts.rest, b));
 }
 
@@ -247,7 +260,16 @@ Expr *expr_mod(ExprPool *pool, Expr *a, Expr *b) {
     if (expr_is_const(b))
         return expr_mod_by(pool, a, b->number);
     Expr *rest = a->varies ? split_by_polynomial(pool, a, b).rest : a;
-    return rest->low >= 0 && is_always_below(pool, rest, b) ? rest : node(pool, EXPR_MOD, rest, b);
+    if (rest->low >= 0 && is_always_below(pool, rest, b))
+        return rest;
+    // (g * y + r) mod (g * d) = g * (y mod d) + r, for 0 <= r < g
+    Parts parts;
+    int64_t factor = split_by_known_factor(pool, rest, b, &parts);
+    if (factor == 1)
+        return node(pool, EXPR_MOD, rest, b);
+    return expr_add(pool,
+                    expr_times(pool, expr_mod(pool, parts.multiple, expr_div_by(pool, b, factor)), factor),
+                    parts.rest);
 }
 
 // (g * y + r) xor (g * z) = g * (y xor z) + r, for a power of two g and 0 <= r < g

@@ -36,6 +36,8 @@ static Expr *substitute(ExprPool *pool, Expr *e, Expr *const *values) {
         image = expr_const(pool, 1);
         for (int i = 0; i < e->count; i++)
             image = apply(pool, e->op, image, substitute(pool, e->terms[i].atom, values));
+    } else if (e->op == EXPR_OPAQUE) {
+        image = expr_opaque(pool, substitute(pool, e->a, values), e->low, e->high);
     } else {
         Expr *a = substitute(pool, e->a, values);
         image = e->op == EXPR_LOOKUP         ? expr_lookup(pool, (int)e->number, a, e->b, e->c)
@@ -100,6 +102,7 @@ case EXPR_LAUNCH: return program_typical(pool->program, (Value)e->number);
     case EXPR_MAX: return max64(a, b);
     case EXPR_LOOKUP: return evaluate_lookup(pool, e, point, a, b, expr_evaluate(pool, e->c, point));
     case EXPR_NON_NEGATIVE: return a >= 0;
+    case EXPR_OPAQUE: return a;
     default: return (int64_t)total;
     }
 }
@@ -125,7 +128,7 @@ static Expr *from_instr(ExprPool *pool, Instr instr) {
     if (instr.op == INSTR_CONST)
         return expr_const(pool, max64(instr.number, -INT64_MAX));
     if (instr.op == INSTR_VAR)
-        return from_variable(pool, instr.number);
+        return pool->assumed[instr.number] ? pool->assumed[instr.number] : from_variable(pool, instr.number);
     Expr *a = expr_from_value(pool, instr.a), *b = expr_from_value(pool, instr.b);
     switch (instr.op) {
     case INSTR_ADD: return expr_add(pool, a, b);
@@ -156,6 +159,13 @@ Expr *expr_from_value(ExprPool *pool, Value value) {
     if (!pool->of_value[value])
         pool->of_value[value] = from_instr(pool, pool->program->instrs[value]);
     return pool->of_value[value];
+}
+
+void expr_assume(ExprPool *pool, Expr *const *values) {
+    for (int i = 0; i < MAX_VARIABLES; i++)
+        pool->assumed[i] = values ? values[i] : NULL;
+    for (int i = 0; i < pool->value_count; i++)
+        pool->of_value[i] = NULL;
 }
 
 // Expanding a product makes terms that may overflow where their sum does not. Those must wrap, as on the
@@ -202,6 +212,7 @@ case EXPR_DIV: e->value = program_op(program, INSTR_DIV, a, b); break;
     case EXPR_MIN: e->value = program_op(program, INSTR_MIN, a, b); break;
     case EXPR_MAX: e->value = program_op(program, INSTR_MAX, a, b); break;
     case EXPR_NON_NEGATIVE: e->value = program_op(program, INSTR_LE, program_const(program, 0), a); break;
+    case EXPR_OPAQUE: e->value = a; break;
     default: arena_fail(pool->arena, ERROR_INTERNAL, NULL, "the host cannot compute expression %d", e->op);
     }
 }

@@ -259,6 +259,11 @@ Nest *nest_build(ExprPool *pool, const Request *request, int move, bool rewrite)
         nest->operands[nest->read_count++] = (NestOperand){
             .size = DTYPES[written->dtype].size, .access = {expr_const(pool, 0), expr_const(pool, 0)}};
     nest->operands[DST] = lower_operand(pool, written);
+    FOR_EACH_OPERAND (operand, nest) {
+        NestOperand *own = &nest->operands[operand];
+        int skew = own->view ? request->buffers[own->view->buffer].skew : 0;
+        own->skew = skew % own->size ? 0 : skew / own->size;
+    }
     nest->is_empty = expr_is(nest->operands[DST].access.valid, 0);
     if (nest->is_empty)
         return nest;
@@ -362,7 +367,7 @@ int64_t nest_row_alignment(const Nest *nest, int operand, int count) {
     for (int i = 0; i < count; i++)
         run |= bit(nest->operands[operand].order[i]);
     Expr *offset = nest->operands[operand].access.offset;
-    int64_t alignment = abs64(expr_constant(offset));
+    int64_t alignment = abs64(saturate((__int128)expr_constant(offset) + nest->operands[operand].skew));
     for (int i = 0; i < expr_term_count(offset); i++) {
         Term term = expr_term(offset, i);
         int k = linear_axis(term.atom);

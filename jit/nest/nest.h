@@ -20,6 +20,7 @@ enum { SRC = 0, DST = MOST_READS, OPERAND_SLOTS };
 typedef struct {
     const View *view;
     int size; // of an element, in bytes
+    int skew; // elements that its pointer is expected to lie past an aligned address
     Access access;
     Access *terms;       // of a read that is summed: one for each term. `access` is then a typical one
     int order[MAX_RANK]; // the axes from its fastest to its slowest; broadcast ones last
@@ -77,7 +78,8 @@ bool nest_is_broken(const Nest *nest, int axis, int operand);
 // How many of an operand's fastest axes provably form one gapless ascending run with one condition.
 int nest_contiguous_axes(const Nest *nest, int operand);
 
-// A number of elements that divides an operand's offset wherever its `count` fastest axes are 0.
+// A number of elements that divides an operand's offset plus its skew wherever its `count` fastest axes are
+// 0.
 int64_t nest_row_alignment(const Nest *nest, int operand, int count);
 
 // The product of the lengths of an operand's `count` fastest axes.

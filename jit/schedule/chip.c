@@ -25,12 +25,13 @@ enum { KIB = 1024, MB = 1000000 };
      .cache_bytes = (cache_mb) * MB, .dies = (die_count), .is_untimed = true, \
      .max_threads = UINT32_MAX}
 
-// A grid holds 2^31 - 1 blocks, and no block is smaller than a warp.
+// A grid holds 2^31 - 1 blocks, and no block is smaller than a warp. Turing, with 64 KiB, is the last
+// without cp.async.
 #define NVIDIA(name, multiprocessors, threads, unit_kib, block_kib, cache_mb) \
     {.family = (name), .wave = 32, .units = (multiprocessors), .threads_per_unit = (threads), \
      .shared_per_unit = (unit_kib) * KIB, .shared_per_block = (block_kib) * KIB, .banks = 32, .bank_bytes = 4, \
      .read_quads = IN_ORDER, .line_bytes = 128, .sector_bytes = 32, .cache_bytes = (cache_mb) * MB, .dies = 1, \
-     .max_threads = (int64_t)INT32_MAX * 32}
+     .stages_async = (unit_kib) > 64, .max_threads = (int64_t)INT32_MAX * 32}
 
 // [lds] has these for gfx942, gfx950, gfx1100 and gfx1201. Older parts are taken to be like the first.
 static const char IN_ORDER[] = "01234567", IN_PAIRS[] = "05142736", IN_FOURS[] = "03561247";

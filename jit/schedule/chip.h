@@ -18,6 +18,7 @@ typedef struct {
     int line_bytes;        // a first-level cache line
     int sector_bytes;      // the smallest write that memory takes without reading first
     int atomic_bytes;      // of f32, f16 or bf16, that one instruction or exchange can add to
+    bool stages_async; // it can copy to shared memory without holding a register
     int cache_bytes;       // the last level's
     int dies;              // that take blocks in turn, each with a second-level cache of its own
     bool is_untimed;       // no plan has been timed on any chip of its maker
@@ -28,5 +29,9 @@ typedef struct {
 
 // Never NULL: a processor that is newer than the table gets safe defaults, and `host` an NVIDIA-like chip.
 const Chip *chip_for(const Target *target);
+
+static inline int64_t chip_most_blocks(const Chip *chip, int threads) {
+    return chip->max_threads / threads < INT32_MAX ? chip->max_threads / threads : INT32_MAX;
+}
 
 #endif

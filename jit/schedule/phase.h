@@ -11,8 +11,10 @@ typedef struct {
     Expr *when; // the same for the whole block
     int steps;
     int batch;     // steps whose loads are all issued before their stores; it divides `steps`
+    Expr *rounds;  // the batches that a launch needs, if `steps` only bounds them; else NULL
     bool unrolled; // for a batch of 1
     bool reads_shared, writes_shared;
+    bool is_async;     // it copies whole vectors to shared memory as they are, and does not wait for them
     bool clips;        // its loads straddle an end of the buffer
     bool is_edge;      // few of its threads have anything to do
     int element_count; // that it stores at each step

@@ -30,7 +30,9 @@ int goal_widest(const Goal *goal, int operand) {
 }
 
 Expr *goal_skew(const Goal *goal, int operand) {
-    if (!goal->any_pointer || goal_widest(goal, operand) == 1)
+    if (!goal->any_pointer)
+        return expr_const(goal->nest->pool, goal->nest->operands[operand].skew);
+    if (goal_widest(goal, operand) == 1)
         return expr_const(goal->nest->pool, 0);
     int bytes = operand == DST ? (int)max64(goal->chip->sector_bytes, VECTOR_BYTES) : VECTOR_BYTES;
     return expr_index(goal->nest->pool, operand == DST ? INDEX_DST_SKEW : INDEX_SRC_SKEW,
@@ -39,6 +41,13 @@ Expr *goal_skew(const Goal *goal, int operand) {
 
 int64_t goal_row_alignment(const Goal *goal, int operand, int axes) {
     return goal->any_pointer ? 1 : nest_row_alignment(goal->nest, operand, axes);
+}
+
+bool goal_stages_async(const Goal *goal, int width) {
+    const Nest *nest = goal->nest;
+    return goal->is_general && goal->chip->stages_async && !nest->values.converts &&
+           width * goal_element_size(goal, SRC) == VECTOR_BYTES &&
+           expr_is(nest->operands[SRC].access.valid, 1) && nest_contiguous_axes(nest, SRC) > 0;
 }
 
 int plan_sector(const Plan *plan) {
@@ -99,6 +108,11 @@ int plan_rows(const Plan *plan) {
     return rows;
 }
 
+int64_t plan_most_tiles(const Plan *plan) {
+    int64_t blocks = chip_most_blocks(plan->goal->chip, plan->threads) / MOST_GENERAL_MOVES;
+    return min64(plan->goal->most_elements / ((int64_t)plan->run_length * plan_rows(plan)) - 1, blocks);
+}
+
 const char *plan_schedule(const Plan *plan) {
     if (plan->staged)
         return "tile";
@@ -110,6 +124,8 @@ const char *plan_text(const Plan *plan) {
     static const char *const EDGES[] = {"", " peeled", " shifted"}, *const ORDERS[] = {"dst", "src",
                                                                                        "nearest"};
     Text text = {.arena = goal->nest->pool->arena};
+    if (plan->is_elastic)
+        return "tile elastic";
     text_printf(&text, "%s", plan_schedule(plan));
     if (goal->nest->merged_dst)
         text_printf(&text, " merged=%d,%d", goal->nest->merged_dst, goal->nest->merged_src);

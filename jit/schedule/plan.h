@@ -15,6 +15,12 @@
 
 enum { VECTOR_BYTES = 16, DEFAULT_THREADS = 256 };
 
+// With more moves, a request has one route for all values of its variables: several would compile too slowly.
+enum { MOST_GENERAL_MOVES = 4 };
+
+// What the compiler is held to in a kernel with such routes, which have little to keep in registers.
+enum { GENERAL_REGISTERS = 40 };
+
 // What happens where a row's share of the run begins and ends.
 typedef enum {
     EDGES_WHOLE,   // it is whole vectors as it is
@@ -29,11 +35,14 @@ typedef enum { ORDER_DST, ORDER_SRC, ORDER_NEAREST, ORDER_COUNT } TileOrder;
 typedef struct {
     const Nest *nest;
     const Chip *chip;
-    bool any_pointer; // whether it must serve pointers that are aligned to their element and no more
-    int threads;      // 0 if the plan may choose
-    int shared_bytes; // at most
-    int batch_words;  // registers that a thread's loads in flight may hold
-    double tiles;     // for any pointer: the blocks that the aligned plan gets, and so this one
+    bool any_pointer;      // whether it must serve pointers that are aligned to their element and no more
+    int threads;           // 0 if the plan may choose
+    int shared_bytes;      // at most
+    int batch_words;       // registers that a thread's loads in flight may hold
+    double tiles;          // for any pointer: the blocks that the aligned plan gets, and so this one
+    bool is_general;       // it is one of several routes in a kernel, so its code is kept short
+    bool is_flat;          // whether its run must be the whole nest, which fills tiles at any lengths
+    int64_t most_elements; // in the tiles of any launch that takes it; 0 for no limit
 } Goal;
 
 typedef struct {
@@ -47,6 +56,7 @@ typedef struct {
     bool covering;             // staged: loads the aligned vectors that cover each row, wherever it starts
     TileOrder order;
     int threads;
+    bool is_elastic; // see elastic.h; then only `staged` and `threads` are set
 } Plan;
 
 bool goal_reads(const Goal *goal);
@@ -55,11 +65,15 @@ int goal_element_size(const Goal *goal, int operand);
 // The most elements of an operand that one access may move.
 int goal_widest(const Goal *goal, int operand);
 
-// How many elements an operand's pointer lies past an aligned address: 0 unless the goal is for any pointer.
+// How many elements an operand's pointer lies past an aligned address: what the request says, unless the goal
+// is for any pointer.
 Expr *goal_skew(const Goal *goal, int operand);
 
 // A number of elements that divides the address of every row of `axes` axes; 0 if any does.
 int64_t goal_row_alignment(const Goal *goal, int operand, int axes);
+
+// Whether a general route may leave its loads of `width` elements to the chip, instead of batching them.
+bool goal_stages_async(const Goal *goal, int width);
 
 // Shifted edges: the elements in the unit that rows move back to, and the furthest that one moves.
 int plan_sector(const Plan *plan);
@@ -74,6 +88,9 @@ int plan_tile_order(const Plan *plan, int *axes);
 
 // The bytes that the tile may take with its padding. A larger block may have more, as fewer need be resident.
 int plan_shared_limit(const Plan *plan);
+
+// The tiles that a goal's `most_elements` allow, and that leave room in the grid for a few more moves.
+int64_t plan_most_tiles(const Plan *plan);
 
 int plan_rows(const Plan *plan);
 const char *plan_schedule(const Plan *plan);

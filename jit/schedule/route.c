@@ -42,6 +42,12 @@ static void place_tile(Builder *b) {
         counts[i] = expr_div_by(pool, expr_plus(pool, length, extent - 1), extent);
         tiles = expr_mul(pool, tiles, counts[i]);
     }
+    b->route->all_tiles = tiles;
+    if (b->goal->most_elements) {
+        tiles = expr_opaque(pool, tiles, 0, plan_most_tiles(plan));
+        for (int i = 0; i < count; i++)
+            counts[i] = expr_opaque(pool, counts[i], 0, plan_most_tiles(plan));
+    }
     b->route->tiles = tiles;
     expr_unflatten(pool, expr_index(pool, INDEX_TILE, tiles->high), counts, count, digits);
     // Changes no value, but tells the range analysis what a division by a variable cannot.
@@ -149,11 +155,11 @@ static Item deal_items(const Builder *b, Phase *phase, int rows, int columns, in
     if (whole_rows && ceil_div(items, whole_rows) * 4 <= ceil_div(items, threads) * 5)
         dealt = whole_rows;
     int steps = (int)ceil_div(items, dealt);
-    int most = words ? b->goal->batch_words / words : 1;
+    int most = words && !phase->is_async ? b->goal->batch_words / words : 1;
     int batches = (int)ceil_div(steps, max64(most, 1));
     phase->batch = (int)ceil_div(steps, batches);
     phase->steps = phase->batch * batches;
-    phase->unrolled = !b->goal->any_pointer && !phase->is_edge &&
+    phase->unrolled = !b->goal->any_pointer && !(b->goal->is_general && b->plan->staged) && !phase->is_edge &&
                       steps * phase->element_count * phase->terms <= MOST_UNROLLED_ELEMENTS;
     Expr *thread = expr_index(pool, INDEX_THREAD, threads);
     Expr *item = expr_add(pool, thread, expr_times(pool, expr_index(pool, INDEX_STEP, phase->steps), dealt));
@@ -249,6 +255,8 @@ static void add_load_phase(Builder *b, Draft *draft, bool clips) {
         width, false);
     phase->writes_shared = true;
     phase->clips = phase->is_edge = clips;
+    phase->is_async =
+        !clips && count <= nest_contiguous_axes(b->nest, SRC) && goal_stages_async(b->goal, width);
     if (clips)
         phase->when = tile_nears_an_end(b);
     Item item = deal_items(b, phase, staging->rows, staging->row_vectors, clips ? 0 : b->item_words);

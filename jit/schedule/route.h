@@ -7,12 +7,13 @@
 #include "jit/schedule/phase.h"
 #include "jit/schedule/plan.h"
 
-enum { MOST_PHASES = 5 };
+enum { MOST_PHASES = 7 };
 
 typedef struct {
     Goal goal;
     Plan plan;
     Expr *tiles;
+    Expr *all_tiles; // the same number, without the claim that it keeps to the goal's limit
     int phase_count;
     Phase phases[MOST_PHASES];
     int shared_bytes;

@@ -126,8 +126,9 @@ static void verify_bounds(const Route *route, const Phase *phase) {
 }
 
 void route_verify(const Route *route) {
-    verify_items(route);
-    if (route->plan.staged)
+    if (!route->plan.is_elastic)
+        verify_items(route);
+    if (route->plan.staged && !route->plan.is_elastic)
         verify_staging(route);
     for (const Phase *phase = route->phases; phase < route->phases + route->phase_count; phase++) {
         require(route, phase->batch >= 1 && phase->steps % phase->batch == 0, "batches divide the steps");

@@ -317,6 +317,8 @@ static void add_runs(Lister *l, int threads) {
     const Nest *nest = l->nest;
     Plan flat = {.goal = l->goal, .run_axes = nest->rank, .depth = 1, .threads = threads};
     add_widths(l, flat, add_flat_plans);
+    if (l->goal->is_flat)
+        return;
     // Leaving the slower axes out of the run lets rows be aligned one by one, and tiles be taken in any
     // order.
     int64_t length = 1;
@@ -360,6 +362,9 @@ Plan *plan_candidates(const Goal *goal, int *count) {
     add_runs(&l, goal->threads ? goal->threads : DEFAULT_THREADS);
     if (!goal->threads)
         add_runs(&l, 2 * DEFAULT_THREADS);
+    *count = l.count;
+    if (goal->is_flat)
+        return l.plans;
     add_boxes(&l);
 
     int merges[OPERAND_SLOTS] = {0};

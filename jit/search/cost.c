@@ -122,6 +122,7 @@ Cost cost_of(const Plan *plan, const Geometry *geometry, const Demand *demand) {
     double trip = (is_cached ? CACHED_TRIP : 1) * ROUND_TRIP, waves = (double)plan->threads / chip->wave;
     double registers =
         BASE_REGISTERS + REGISTERS_PER_WORD * demand->words + REGISTERS_PER_ROOT_CODE * sqrt(demand->code);
+    registers = goal->is_general ? larger(registers, GENERAL_REGISTERS) : registers;
     // An address that comes from a table has to be waited for as well.
     bool looks_up = goal->nest->operands[SRC].access.offset->varies & VARIES_BY_TABLE;
     double latency = (demand->round_trips + looks_up) * trip + INSTRUCTION_LATENCY * demand->instructions;

@@ -37,7 +37,7 @@ typedef struct {
 
 static void count_arithmetic(Expr *e, void *context) {
     Arithmetic *arithmetic = context;
-    if (!e->varies || e->op == EXPR_INDEX)
+    if (!e->varies || e->op == EXPR_INDEX || e->op == EXPR_OPAQUE)
         return;
     double cost = 1;
     if (e->op == EXPR_DIV || e->op == EXPR_MOD)
@@ -109,7 +109,7 @@ Demand demand_count(const Route *route, double tiles_along_run) {
         demand.words = larger(demand.words, (double)phase->batch * loads->count *
                                                 (double)ceil_div(transfers_widest(loads) * size, 4));
         if (!phase->reads_shared && transfers_widest(&phase->transfers[SRC]))
-            demand.round_trips += share * phase->steps / copies;
+            demand.round_trips += phase->is_async ? 1 : share * phase->steps / copies;
     }
     return demand;
 }

@@ -69,10 +69,12 @@ static void estimate_load_phase(const Plan *plan, const Geometry *geometry, Dema
     double each_step =
         4 + 4.0 * staging.row_axis_count + (plan->covering ? 6 : 0) + 0.5 * goal->nest->complexity;
     demand->shared_bytes = staging.elements * goal_element_size(goal, DST);
-    demand->round_trips = ceil(words / most_words);
-    demand->words = words / demand->round_trips;
+    bool is_async = goal_stages_async(goal, plan->load_width);
+    demand->round_trips = is_async ? 1 : ceil(words / most_words);
+    demand->words = is_async ? 0 : words / demand->round_trips;
     demand->instructions += steps * each_step;
-    demand->code += steps / demand->round_trips * (each_step + 2) + (plan->covering ? each_step + 30 : 0);
+    demand->code += (is_async ? 1 : steps / demand->round_trips) * (each_step + 2) +
+                    (plan->covering ? each_step + 30 : 0);
     demand->bank_cycles += steps * ceil(wave_bytes / (goal->chip->banks * goal->chip->bank_bytes));
     double lines = wave_bytes / goal->chip->line_bytes;
     double stretches = larger(

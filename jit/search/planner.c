@@ -1,7 +1,10 @@
 #include "jit/search/planner.h"
 
+#include "jit/schedule/box.h"
+#include "jit/schedule/elastic.h"
 #include "jit/schedule/pairs.h"
 #include "jit/search/candidates.h"
+#include "jit/search/cases.h"
 #include "jit/search/estimate.h"
 #include "protocol/base/integers.h"
 
@@ -17,13 +20,17 @@
 enum { EXTRA_ROUTES = 8, EXTRA_SPARE_ROUTES = 2, MOST_ROUTES_FACTOR = 5, WORK_BUDGET = 80000 };
 
 // Registers for loads in flight. The spare route shares the kernel, so it is kept small.
-enum { BATCH_WORDS = 40, SPARE_BATCH_WORDS = 8 };
+enum { BATCH_WORDS = 40, SPARE_BATCH_WORDS = 8, GENERAL_BATCH_WORDS = 16 };
+
+// For lengths that may be anything, a small tile is full more often, and is quick when the move is small.
+enum { UNKNOWN_SIZE_SHARED_BYTES = 10 << 10 };
 
 // A plan is built if its estimate is below the best cost times SMALL_PROMISE; or, past the usual number of
 // routes, times LARGE_PROMISE.
 static const double SMALL_PROMISE = 1.02, LARGE_PROMISE = 0.96;
 
 static const char MOVE_SEPARATOR[] = "; ", NOTHING[] = "direct nothing", PLAIN[] = "direct plain";
+static const char ELASTIC[] = "tile elastic", OR_ELASTIC[] = " or elastic";
 
 typedef struct {
     double cycles;
@@ -141,18 +148,22 @@ static Choice find_by_text(const Goal *goal, const char *text, size_t size) {
     refuse_plan(goal->nest->pool->arena);
 }
 
+// For a further route in the kernel of `first`, which must not take shared memory that would cost that one
+// its occupancy.
+static Goal goal_beside(Goal goal, const Route *first) {
+    goal.threads = first->plan.threads;
+    int free_share = goal.chip->shared_per_unit / (goal.chip->threads_per_unit / goal.threads) * 3 / 4;
+    goal.shared_bytes = (int)max64(first->shared_bytes, min64(free_share, goal.shared_bytes));
+    return goal;
+}
+
 static Choice choose_spare(const MovePlan *move, bool is_plain) {
     const Route *aligned = move->aligned.route;
     if (!route_needs_alignment(aligned))
         return (Choice){0};
-    Goal goal = move->goal;
+    Goal goal = goal_beside(move->goal, aligned);
     goal.any_pointer = true;
     goal.tiles = move->aligned.cost.geometry.tiles;
-    goal.threads = aligned->plan.threads;
-    // Both are in one kernel, so the spare must not take shared memory that would cost the other its
-    // occupancy.
-    int free_share = goal.chip->shared_per_unit / (goal.chip->threads_per_unit / goal.threads) * 3 / 4;
-    goal.shared_bytes = (int)max64(aligned->shared_bytes, min64(free_share, goal.shared_bytes));
     goal.batch_words = SPARE_BATCH_WORDS;
     Choice best = is_plain ? choose_plain(&goal) : choose(&goal);
     // Fewer loads in flight are less code, which pays where each needs much arithmetic.
@@ -167,28 +178,89 @@ static Choice choose_spare(const MovePlan *move, bool is_plain) {
     return best;
 }
 
-// `wanted` is what is left of the caller's plan text, or NULL.
-static MovePlan plan_move(Goal goal, const char **wanted, bool is_plain) {
-    MovePlan move = {.goal = goal};
-    if (is_plain) {
-        move.aligned = choose_plain(&goal);
-    } else if (*wanted) {
-        const char *end = strstr(*wanted, MOVE_SEPARATOR);
-        size_t size = end ? (size_t)(end - *wanted) : strlen(*wanted);
-        move.aligned = find_by_text(&goal, *wanted, size);
-        *wanted += end ? size + strlen(MOVE_SEPARATOR) : size;
-    } else {
-        move.aligned = choose(&goal);
+static Choice choose_elastic(Goal goal, const Route *first) {
+    goal = goal_beside(goal, first);
+    goal.any_pointer = goal.is_general = true;
+    goal.shared_bytes = (int)max64(goal.shared_bytes, LEAST_ELASTIC_BYTES);
+    return (Choice){.route = elastic_route(&goal)};
+}
+
+static void add_declared_route(MovePlan *move, Goal goal) {
+    ExprPool *pool = goal.nest->pool;
+    goal = goal_beside(goal, move->aligned.route);
+    goal.most_elements = MAX_VIEW_SIZE;
+    goal.is_general = true;
+    move->declared = choose(&goal);
+    Expr *is_unusual = expr_less(pool, move->when, expr_const(pool, 1));
+    move->declared_when = expr_and(pool, is_unusual, route_suits(move->declared.route, false));
+}
+
+// `wanted` names the usual route, or is NULL.
+static MovePlan plan_general_move(const Request *request, Goal declared, const char *wanted, size_t size) {
+    ExprPool *pool = declared.nest->pool;
+    Assumption usual = assume_the_usual(request, declared.nest);
+    bool assumes = usual.nest != declared.nest, copies_rows = copies_rows_of_any_length(usual.nest);
+    MovePlan move = {.goal = declared};
+    if (!assumes && !wanted) { // perhaps one route suits all values
+        move.aligned = choose(&declared);
+        if (expr_is(route_suits(move.aligned.route, true), 1)) {
+            move.spare = choose_spare(&move, false);
+            return move;
+        }
     }
+    move.goal.nest = usual.nest;
+    move.goal.is_general = true;
+    move.goal.is_flat = copies_rows && assumes && !usual.is_typical;
+    move.goal.most_elements = INT32_MAX;
+    move.goal.threads = DEFAULT_THREADS;
+    move.goal.batch_words = GENERAL_BATCH_WORDS;
+    if (!usual.is_typical)
+        move.goal.shared_bytes = (int)min64(declared.shared_bytes, UNKNOWN_SIZE_SHARED_BYTES);
+    move.aligned = wanted ? find_by_text(&move.goal, wanted, size) : choose(&move.goal);
+    move.when = expr_and(pool, usual.holds, route_suits(move.aligned.route, true));
+    declared.batch_words = GENERAL_BATCH_WORDS;
+    // On odd rows that keep their order, the elastic route does as well as a planned one.
+    if (assumes && !usual.is_typical && !(copies_rows && box_covers_source(declared.nest)))
+        add_declared_route(&move, declared);
+    move.spare = choose_elastic(declared, move.aligned.route);
+    return move;
+}
+
+static bool ends_with(const char *text, size_t size, const char *end) {
+    return size >= strlen(end) && memcmp(text + size - strlen(end), end, strlen(end)) == 0;
+}
+
+// The plan of a move is named by the `size` bytes at `wanted`, unless that is NULL.
+static MovePlan plan_move(const Request *request, Goal goal, const char *wanted, size_t size, bool is_plain) {
+    MovePlan move = {.goal = goal};
+    bool may_stretch = !is_plain && elastic_serves(goal.nest) && request->move_count <= MOST_GENERAL_MOVES;
+    if (may_stretch && wanted && size == strlen(ELASTIC) && ends_with(wanted, size, ELASTIC)) {
+        move.aligned = choose_plain(&goal);
+        move.when = expr_const(goal.nest->pool, 0);
+        move.spare = choose_elastic(goal, move.aligned.route);
+        return move;
+    }
+    if (may_stretch && has_variable_length(goal.nest) && (!wanted || ends_with(wanted, size, OR_ELASTIC)))
+        return plan_general_move(request, goal, wanted, wanted ? size - strlen(OR_ELASTIC) : 0);
+    move.aligned = is_plain ? choose_plain(&goal)
+                   : wanted ? find_by_text(&goal, wanted, size)
+                            : choose(&goal);
     move.spare = choose_spare(&move, is_plain);
     return move;
 }
 
-static const char *join_texts(Arena *arena, const Choice *choices, int count) {
-    Text text = {.arena = arena};
-    for (int i = 0; i < count; i++)
-        text_printf(&text, "%s%s", i ? MOVE_SEPARATOR : "", plan_text(&choices[i].route->plan));
-    return count ? text.data : NOTHING;
+// The text of the kernel's plan, with `choices` for its moves' first routes.
+static const char *join_texts(const KernelPlan *kernel, const Choice *choices) {
+    Text text = {.arena = kernel->pool->arena};
+    for (int i = 0; i < kernel->count; i++) {
+        Expr *when = kernel->moves[i].when;
+        if (when && expr_is(when, 0))
+            text_printf(&text, "%s%s", i ? MOVE_SEPARATOR : "", ELASTIC);
+        else
+            text_printf(&text, "%s%s%s", i ? MOVE_SEPARATOR : "", plan_text(&choices[i].route->plan),
+                        when ? OR_ELASTIC : "");
+    }
+    return kernel->count ? text.data : NOTHING;
 }
 
 bool options_are_plain(const JitOptions *options) {
@@ -223,12 +295,15 @@ KernelPlan plan_kernel(ExprPool *pool, Request *request, Nest *const *nests, int
         if (nests[i]->is_mirrored)
             goal.shared_bytes = (int)min64(goal.shared_bytes, PAIR_SHARED_BYTES);
         MovePlan *move = &kernel.moves[kernel.count];
-        *move = plan_move(goal, &wanted, is_plain);
+        const char *end = wanted ? strstr(wanted, MOVE_SEPARATOR) : NULL;
+        size_t size = end ? (size_t)(end - wanted) : wanted ? strlen(wanted) : 0;
+        *move = plan_move(request, goal, wanted, size, is_plain);
+        wanted = end ? end + strlen(MOVE_SEPARATOR) : wanted ? "" : NULL;
         kernel.threads = move->aligned.route->plan.threads;
         chosen[kernel.count++] = move->aligned;
     }
     kernel.is_plain = is_plain;
-    kernel.text = is_plain ? PLAIN : join_texts(arena, chosen, kernel.count);
+    kernel.text = is_plain ? PLAIN : join_texts(&kernel, chosen);
     if (options->plan && !is_plain && strcmp(options->plan, kernel.text) != 0)
         refuse_plan(arena);
     return kernel;
@@ -248,7 +323,7 @@ const char **plan_alternatives(const KernelPlan *best, int most, int *count) {
     for (int k = 0; k < longest && *count < most; k++) {
         for (int i = 0; i < best->count; i++)
             row[i] = ranked[i][min64(k, counts[i] - 1)];
-        texts[*count] = join_texts(arena, row, best->count);
+        texts[*count] = join_texts(best, row);
         *count += strcmp(texts[*count], best->text) != 0;
     }
     return texts;

@@ -21,6 +21,10 @@ typedef struct {
     // For pointers that are not aligned as `aligned` needs; no route if it needs no more than the request
     // promises.
     Choice spare;
+    // Where lengths are variables (cases.h): when `aligned` suits them, or NULL if always; and another route
+    // with its own condition, or none. `spare` is then the elastic route, and takes all other launches too.
+    Expr *when, *declared_when;
+    Choice declared;
 } MovePlan;
 
 // The moves that write anything.

@@ -96,13 +96,25 @@ static const char *compare(Reference *job, const ReferenceBuffer *buffer, Argume
     return fault;
 }
 
+// A kernel that is checked again, at other values, is not compiled again.
+static HostModuleLaunch *load(const char *source) {
+    static Compiler *compiler;
+    static char *last_source;
+    static HostModuleLaunch *last;
+    compiler = compiler ? compiler : toolchain_open(TOOLCHAIN_HOST);
+    if (!last_source || strcmp(last_source, source) != 0) {
+        free(last_source);
+        last_source = strdup(source);
+        last = toolchain_load(compiler, source);
+    }
+    return last;
+}
+
 const char *launcher_check(const JitKernel *kernel, json_t *request, json_t *values, uint64_t seed,
                            bool *misaligned) {
-    static Compiler *compiler;
     static char first_fault[256];
-    compiler = compiler ? compiler : toolchain_open(TOOLCHAIN_HOST);
     const Launch *launch = &kernel->launch;
-    HostModuleLaunch *entry = toolchain_load(compiler, kernel->source);
+    HostModuleLaunch *entry = load(kernel->source);
     int64_t *results = launcher_results(launch->program, request, values);
     char block[MAX_ARGUMENT_BYTES];
     launch_pack_scalars(launch, results, block);
@@ -118,7 +130,7 @@ const char *launcher_check(const JitKernel *kernel, json_t *request, json_t *val
             cr_assert_str_eq(buffer->name, job->buffers[i].name);
             cr_assert_eq(results[buffer->has_parts ? buffer->part_bytes : buffer->bytes],
                          (int64_t)job->buffers[i].part_bytes);
-            size_t skew = skewed * ((seed * 7 + (uint64_t)i * 5 + 1) % 16);
+            size_t skew = skewed ? (seed * 7 + (uint64_t)i * 5 + 1) % 16 : (size_t)(buffer->skew / DTYPES[buffer->dtype].alignment);
             arguments[skewed][i] =
                 place_buffer(&job->buffers[i], skew, (size_t)DTYPES[buffer->dtype].alignment);
             memcpy(block + launch_argument_offset(launch, i), &arguments[skewed][i].memory.data,

@@ -84,11 +84,19 @@ static void report(const Trial *trial, bool misaligned, const char *fault) {
 }
 
 void trial_run(Trial *trial, uint64_t seed) {
-    JitKernel kernel = trial_emit(trial);
+    if (!trial->kernel.source)
+        trial->kernel = trial_emit(trial);
     bool misaligned = false;
-    const char *fault = launcher_check(&kernel, trial->json, trial->values, seed, &misaligned);
+    const char *fault = launcher_check(&trial->kernel, trial->json, trial->values, seed, &misaligned);
     if (fault)
         report(trial, misaligned, fault);
+}
+
+bool trial_holds(const Trial *trial, Value condition) {
+    int64_t *results = launcher_results(trial->request.program, trial->json, trial->values);
+    bool holds = results[condition];
+    free(results);
+    return holds;
 }
 
 void trial_close(Trial *trial) {

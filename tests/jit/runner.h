@@ -12,7 +12,8 @@ typedef struct {
     Arena arena;
     json_t *json, *values;
     Request request;
-    KernelPlan plan; // a test may replace its routes before trial_run()
+    KernelPlan plan;  // a test may replace its routes before trial_run()
+    JitKernel kernel; // from the first trial_run(); later ones may have other values
 } Trial;
 
 // Plans for `target`. `values` may be NULL, and `plan` as in JitOptions.
@@ -34,6 +35,9 @@ int64_t trial_grid(const Trial *trial, const JitKernel *kernel);
 
 // Fails the test unless launcher_check() finds the kernel right.
 void trial_run(Trial *trial, uint64_t seed);
+
+// Whether a step of the launch program is not 0 at the trial's values.
+bool trial_holds(const Trial *trial, Value condition);
 
 void trial_close(Trial *trial);
 
