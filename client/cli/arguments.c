@@ -68,6 +68,8 @@ static const Flag FLAGS[] = {
     {"--plans", "N", read_plans, AT(plans), .help = "try the planner's N best plans, up to 64"},
     {"--graph", NULL, flag_switch, AT(graph),
      .help = "time replays of a captured graph, as suits small jobs"},
+    {"--tier", "WHAT", flag_text, AT(tier),
+     .help = "time the tier for the job's `pointers` (the default), also its `values`, or `none`"},
     {"--untuned", NULL, flag_switch, AT(untuned), .help = "ignore the plans that `weft tune` recorded"},
     {"--index-function", NULL, flag_switch, AT(index_function),
      .help = "print each view's offset and validity as a device function"},

@@ -12,10 +12,10 @@ static double share_of(const Trial *trial, const Candidate *candidate, double co
 }
 
 static json_t *row_as_json(const Trial *trial, const Candidate *candidate, double copy_us) {
-    return json_pack("{so sI sf sf sf ss sb}", "name", wire_string(trial->job->name), "bytes",
-                     (json_int_t)trial->bytes, "us", candidate->us, "copy_us", copy_us, "share",
-                     share_of(trial, candidate, copy_us), "plan", candidate->code->plan, "tuned",
-                     candidate->code->tuned);
+    return json_pack("{so sI sI sf sf sf ss sb}", "name", wire_string(trial->job->name), "bytes",
+                     (json_int_t)trial->bytes, "sector_bytes", (json_int_t)trial->sector_bytes, "us",
+                     candidate->us, "copy_us", copy_us, "share", share_of(trial, candidate, copy_us), "plan",
+                     candidate->code->plan, "tuned", candidate->code->tuned);
 }
 
 static void print_row(BenchTable *table, const Trial *trial, const Candidate *candidate, double copy_us,

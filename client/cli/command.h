@@ -14,7 +14,7 @@ typedef struct {
     Words operands;
     weft_options options; // its `target` is the first of `targets`
     Words targets, variables, inputs, outputs, request_files;
-    const char *output;
+    const char *tier, *output;
     int64_t older_than, max_size; // in seconds and bytes; -1 if not given
     int misalign, plans;
     bool json, graph, untuned, index_function, self_test, requests, tuned_plans, prometheus, help;

@@ -13,7 +13,7 @@ typedef struct {
 } Command;
 
 #define PLANNING " --target --device --plan --plan-for "
-#define MEASURING " --target --device --var --misalign --graph --plans --json "
+#define MEASURING " --target --device --var --misalign --tier --graph --plans --json "
 
 static const Command COMMANDS[] = {
     {"compile", "REQUEST.json", 1, 1, command_compile, PLANNING "-o --cache-only --json ",

@@ -210,13 +210,13 @@ static bool always_hold(const Transfer *store, Expr *const *conditions) {
 // The pad value is not scaled or converted, so it goes in afterwards.
 static const char *converted(Emitter *e, const Transfer *store) {
     Printer *printer = e->printer;
-    
+
     Text others = {.arena = printer->pool->arena};
-    
+
     for (int operand = SRC + 1; operand < e->nest->read_count; operand++)
         text_printf(&others, ", %s", gathered(e, operand, store));
     text_printf(&others, "%s", emit_uniform_argument(printer, &e->nest->values, store->count));
-const char *name = print_name(printer, "y"), *vector = vector_of(e, DST, store->count);
+    const char *name = print_name(printer, "y"), *vector = vector_of(e, DST, store->count);
     print_line(printer, "Vec<%s> %s = convert%d(%s%s);", vector, name, e->nest->move, gathered(e, SRC, store),
                others.data);
     if (!always_hold(store, e->phase->source_valid))

@@ -100,7 +100,8 @@ const char *print_buffer(const Printer *printer, int buffer) {
         return b->name;
     const char *role = b->is_table ? "table" : b->written ? "out" : "in";
     for (int place = 0; printer->family && place < printer->family->buffer_count; place++)
-        if (printer->family->members->buffers[place] == buffer && print_buffer_differs(printer->family, place))
+        if (printer->family->members->buffers[place] == buffer &&
+            print_buffer_differs(printer->family, place))
             return FORMAT(printer, "own_%s%d", role, place);
     return FORMAT(printer, "%s_%d", role, buffer);
 }
@@ -125,8 +126,10 @@ static int place_of(Arena *arena, Scalar **list, int *count, Scalar scalar) {
 static const char *scalar(Printer *printer, Value value, int size) {
     Arena *arena = printer->pool->arena;
     if (printer->family && member_value(printer->family, 0, value) != value)
-        return FORMAT(printer, "n%d", place_of(arena, &printer->blanks, &printer->blank_count, (Scalar){value, size}));
-    return FORMAT(printer, "s%d", place_of(arena, &printer->scalars, &printer->scalar_count, (Scalar){value, size}));
+        return FORMAT(printer, "n%d",
+                      place_of(arena, &printer->blanks, &printer->blank_count, (Scalar){value, size}));
+    return FORMAT(printer, "s%d",
+                  place_of(arena, &printer->scalars, &printer->scalar_count, (Scalar){value, size}));
 }
 
 const char *print_scalar(Printer *printer, Scalar wanted) {
@@ -166,8 +169,8 @@ static bool comes_from_host(const Printer *printer, const Expr *e) {
 }
 
 static bool is_leaf(const Printer *printer, const Expr *e) {
-    return expr_is_const(e) || e->op == EXPR_AXIS || e->op == EXPR_INDEX || e->op == EXPR_LOCAL || e->op == EXPR_LAUNCH ||
-           e->op == EXPR_VARIABLE || comes_from_host(printer, e);
+    return expr_is_const(e) || e->op == EXPR_AXIS || e->op == EXPR_INDEX || e->op == EXPR_LOCAL ||
+           e->op == EXPR_LAUNCH || e->op == EXPR_VARIABLE || comes_from_host(printer, e);
 }
 
 // The terms of a sum that vary in some way of `some`, and in no way of `none`.
@@ -433,8 +436,8 @@ static const char *text_of_leaf(Printer *printer, Expr *e) {
     if (printer->style == STYLE_KERNEL)
         return scalar(printer, expr_to_value(printer->pool, e), expr_is_wide(e) ? 8 : 4);
     if (e->op == EXPR_LAUNCH)
-return FORMAT(printer, "n%d", (int)e->number);
-const Variable *variable = &printer->pool->program->variables[e->number];
+        return FORMAT(printer, "n%d", (int)e->number);
+    const Variable *variable = &printer->pool->program->variables[e->number];
     const char *name =
         printer->style == STYLE_PROSE ? variable->name : FORMAT(printer, "v%d", (int)e->number);
     return variable->multiple == 1 ? name : FORMAT(printer, "(%s / %" PRId64 ")", name, variable->multiple);

@@ -73,7 +73,7 @@ static void find_range(Expr *e) {
     case EXPR_ALL: e->high = 1; break;
     case EXPR_INDEX:
     case EXPR_LOCAL:
-case EXPR_LAUNCH:
+    case EXPR_LAUNCH:
     case EXPR_OPAQUE:
     case EXPR_VARIABLE: break; // given by the caller
     }

@@ -17,8 +17,8 @@ typedef enum {
     EXPR_INDEX,    // what a kernel knows of itself: `number` is an IndexKind
     EXPR_LOCAL,    // a number that the kernel has computed by other means, and holds in `name`
     EXPR_VARIABLE, // variable `number`, divided by its declared multiple
-    EXPR_LAUNCH, // the launch program's Value `number`, whatever it is made of
-EXPR_PRODUCT,  // of the terms' atoms
+    EXPR_LAUNCH,   // the launch program's Value `number`, whatever it is made of
+    EXPR_PRODUCT,  // of the terms' atoms
     EXPR_DIV,
     EXPR_MOD,
     EXPR_XOR,

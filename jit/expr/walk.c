@@ -89,7 +89,7 @@ static int64_t evaluate_node(ExprPool *pool, Expr *e, const Point *point) {
     switch (e->op) {
     case EXPR_AXIS: return point->axes[e->number];
     case EXPR_INDEX: return point->indices[e->number];
-case EXPR_LAUNCH: return program_typical(pool->program, (Value)e->number);
+    case EXPR_LAUNCH: return program_typical(pool->program, (Value)e->number);
     case EXPR_VARIABLE:
         if (point->variables)
             return point->variables[e->number] / pool->program->variables[e->number].multiple;
@@ -148,7 +148,10 @@ static Expr *from_instr(ExprPool *pool, Instr instr) {
 
 Expr *expr_launch(ExprPool *pool, Value value) {
     const Instr *instr = &pool->program->instrs[value];
-    return expr_intern(pool, (Expr){.op = EXPR_LAUNCH, .number = value, .low = max64(instr->low, -INT64_MAX), .high = instr->high});
+    return expr_intern(pool, (Expr){.op = EXPR_LAUNCH,
+                                    .number = value,
+                                    .low = max64(instr->low, -INT64_MAX),
+                                    .high = instr->high});
 }
 
 Expr *expr_from_value(ExprPool *pool, Value value) {
@@ -206,7 +209,7 @@ static void to_value(Expr *e, void *context) {
                               program_const(program, program->variables[e->number].multiple));
         break;
     case EXPR_LAUNCH: e->value = e->number; break;
-case EXPR_DIV: e->value = program_op(program, INSTR_DIV, a, b); break;
+    case EXPR_DIV: e->value = program_op(program, INSTR_DIV, a, b); break;
     case EXPR_MOD: e->value = program_op(program, INSTR_MOD, a, b); break;
     case EXPR_XOR: e->value = program_op(program, INSTR_XOR, a, b); break;
     case EXPR_MIN: e->value = program_op(program, INSTR_MIN, a, b); break;

@@ -42,13 +42,13 @@ typedef struct {
     Axis axes[MAX_RANK];
     int read_count; // at least 1
     NestOperand operands[OPERAND_SLOTS];
-    int term_count;             // the values that a thread adds up before each store: see terms.h
-    Expr **has_term;            // for each, where it exists; NULL if the only one always does
-    int page;                   // see tables.h; else 0
+    int term_count;              // the values that a thread adds up before each store: see terms.h
+    Expr **has_term;             // for each, where it exists; NULL if the only one always does
+    int page;                    // see tables.h; else 0
     const struct Family *family; // if the nest stands for several moves: see family.h
-int complexity;             // nodes in all the accesses
-    int merged_dst, merged_src; // the arguments of nest_merge(), if that made it; else 0
-    bool is_mirrored;           // it transposes the axes `mirror` in place; see mirror.h
+    int complexity;              // nodes in all the accesses
+    int merged_dst, merged_src;  // the arguments of nest_merge(), if that made it; else 0
+    bool is_mirrored;            // it transposes the axes `mirror` in place; see mirror.h
     int mirror[2];
 } Nest;
 

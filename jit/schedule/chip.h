@@ -18,7 +18,7 @@ typedef struct {
     int line_bytes;        // a first-level cache line
     int sector_bytes;      // the smallest write that memory takes without reading first
     int atomic_bytes;      // of f32, f16 or bf16, that one instruction or exchange can add to
-    bool stages_async; // it can copy to shared memory without holding a register
+    bool stages_async;     // it can copy to shared memory without holding a register
     int cache_bytes;       // the last level's
     int dies;              // that take blocks in turn, each with a second-level cache of its own
     bool is_untimed;       // no plan has been timed on any chip of its maker

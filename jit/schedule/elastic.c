@@ -30,7 +30,8 @@ typedef struct {
 } Item;
 
 bool elastic_serves(const Nest *nest) {
-    return nest->rank <= MOST_RANK && !nest->is_mirrored && nest->term_count == 1 && !nest->page && !nest->family;
+    return nest->rank <= MOST_RANK && !nest->is_mirrored && nest->term_count == 1 && !nest->page &&
+           !nest->family;
 }
 
 // The same value with the same range, but as one term.

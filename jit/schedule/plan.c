@@ -130,8 +130,9 @@ const char *plan_text(const Plan *plan) {
     if (goal->nest->merged_dst)
         text_printf(&text, " merged=%d,%d", goal->nest->merged_dst, goal->nest->merged_src);
     if (goal->nest->family)
-text_printf(&text, " moves=%d", goal->nest->family->count);
-if (goal->nest->page) text_printf(&text, " page=%d", goal->nest->page);
+        text_printf(&text, " moves=%d", goal->nest->family->count);
+    if (goal->nest->page)
+        text_printf(&text, " page=%d", goal->nest->page);
     if (goal->nest->term_count > 1)
         text_printf(&text, " terms=%d", goal->nest->term_count);
     text_printf(&text, " run=%d/%d", plan->run_length, plan->run_axes);

@@ -73,7 +73,8 @@ static int64_t known_extent(const Route *route, const Phase *phase, int operand)
     const Nest *nest = route->goal.nest;
     if (phase_is_shared(phase, operand))
         return route->shared_bytes / nest->operands[DST].size;
-    bool is_fixed = nest->pool->program->variable_count == 0 && !nest->family && !(phase->clips && operand == SRC);
+    bool is_fixed =
+        nest->pool->program->variable_count == 0 && !nest->family && !(phase->clips && operand == SRC);
     return is_fixed ? expr_from_value(nest->pool, nest->operands[operand].view->extent)->number : -1;
 }
 

@@ -130,7 +130,8 @@ const char *launcher_check(const JitKernel *kernel, json_t *request, json_t *val
             cr_assert_str_eq(buffer->name, job->buffers[i].name);
             cr_assert_eq(results[buffer->has_parts ? buffer->part_bytes : buffer->bytes],
                          (int64_t)job->buffers[i].part_bytes);
-            size_t skew = skewed ? (seed * 7 + (uint64_t)i * 5 + 1) % 16 : (size_t)(buffer->skew / DTYPES[buffer->dtype].alignment);
+            size_t skew = skewed ? (seed * 7 + (uint64_t)i * 5 + 1) % 16
+                                 : (size_t)(buffer->skew / DTYPES[buffer->dtype].alignment);
             arguments[skewed][i] =
                 place_buffer(&job->buffers[i], skew, (size_t)DTYPES[buffer->dtype].alignment);
             memcpy(block + launch_argument_offset(launch, i), &arguments[skewed][i].memory.data,

@@ -2,8 +2,10 @@
 
 #include "client/cli/pipeline.h"
 #include "client/status.h"
+#include "client/tiers/scope.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 const Pace FULL_PACE = {.batches = 7, .batch_us = 3000};
 
@@ -125,12 +127,46 @@ int series_run(const Arguments *arguments, const Device *device, const Jobs *job
     return status;
 }
 
+// Gives a job the text of the tier that its launches would come to take. Its layout serves as it is.
+static bool take_tier(Job *job, int misalign, bool pins_values, Error *error) {
+    const weft_layout *layout = job->layout;
+    weft_buffer buffers[MAX_BUFFERS];
+    for (int i = 0; i < layout->request.buffer_count; i++)
+        buffers[i].data = (void *)((uintptr_t)misalign * (uintptr_t)layout->buffers[i].element_bytes);
+    Scope scope;
+    scope_of_launch(layout, buffers, job->values, &scope);
+    for (int i = 0; !pins_values && i < layout->request.program->variable_count; i++)
+        scope.values[i] = (Interval){layout->variables[i].min, layout->variables[i].max, 1};
+    char *text;
+    if (!scope_narrows(&scope, layout))
+        return true;
+    if (!scope_request(&scope, layout, job->text, &text, error))
+        return false;
+    free(job->text);
+    job->text = text;
+    return true;
+}
+
+static bool take_tiers(const Arguments *arguments, Jobs *jobs, Error *error) {
+    const char *tier = arguments->tier ? arguments->tier : "pointers";
+    bool pins_values = strcmp(tier, "values") == 0;
+    if (!pins_values && strcmp(tier, "pointers") != 0)
+        return strcmp(tier, "none") == 0 ||
+               fail(error, ERROR_INVALID_ARGUMENT, "--tier", "`%s` is not none, pointers or values", tier);
+    // A plan that is named is one for the request as it stands.
+    bool has_tier = pins_values || (arguments->misalign && (arguments->tier || !arguments->options.plan));
+    for (int i = 0; has_tier && i < jobs->count; i++)
+        if (!take_tier(&jobs->items[i], arguments->misalign, pins_values, error))
+            return false;
+    return true;
+}
+
 int series_run_files(const Arguments *arguments, Judge *judge, void *context) {
     Error error;
     Device device;
     Jobs jobs = {0};
     jobs_read(&arguments->operands, &jobs);
-    bool ok = jobs_bind(&jobs, &arguments->variables, &error) &&
+    bool ok = jobs_bind(&jobs, &arguments->variables, &error) && take_tiers(arguments, &jobs, &error) &&
               (jobs.count > 0 || jobs.bad > 0 ||
                fail(&error, ERROR_INVALID_ARGUMENT, NULL, "the files hold no request")) &&
               report_choose_device(&arguments->options, true, &device, &error);

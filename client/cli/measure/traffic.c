@@ -111,11 +111,12 @@ static bool mark(Counting *counting, weft_buffer marks, weft_buffer one, Error *
 }
 
 typedef struct {
-    int64_t marked;
+    int64_t marked, sectors;
     uint32_t any_bits; // more than the lowest if an element was marked twice
 } Tally;
 
-static bool count_marks(Rig *rig, const char *marks, size_t size, Tally *tally, Error *error) {
+static bool count_marks(Rig *rig, const char *marks, size_t size, size_t in_a_sector, Tally *tally,
+                        Error *error) {
     for (size_t at = 0; at < size; at += STAGING_BYTES) {
         size_t piece = size - at < STAGING_BYTES ? size - at : STAGING_BYTES;
         gpu_download(&rig->gpu, rig->staging, marks + at, piece);
@@ -123,9 +124,15 @@ static bool count_marks(Rig *rig, const char *marks, size_t size, Tally *tally, 
             return false;
         const uint32_t *words = (const uint32_t *)rig->staging;
         uint32_t marked = 0, any_bits = 0;
-        for (size_t i = 0; i < piece / sizeof *words; i++) {
-            marked += words[i] != 0;
-            any_bits |= words[i];
+        for (size_t first = 0, count = piece / sizeof *words; first < count; first += in_a_sector) {
+            uint32_t bits = 0;
+            for (size_t i = first, end = first + in_a_sector < count ? first + in_a_sector : count; i < end;
+                 i++) {
+                marked += words[i] != 0;
+                bits |= words[i];
+            }
+            tally->sectors += bits != 0;
+            any_bits |= bits;
         }
         tally->marked += marked;
         tally->any_bits |= any_bits;
@@ -133,7 +140,8 @@ static bool count_marks(Rig *rig, const char *marks, size_t size, Tally *tally, 
     return true;
 }
 
-static bool count_by_marking(Counting *counting, const Group *group, int64_t *elements, Error *error) {
+static bool count_by_marking(Counting *counting, const Group *group, int64_t *elements, int64_t *sectors,
+                             Error *error) {
     static const uint32_t UNIT = 1;
     Rig *rig = counting->trial->rig;
     size_t size = (size_t)*elements * sizeof UNIT;
@@ -148,9 +156,10 @@ static bool count_by_marking(Counting *counting, const Group *group, int64_t *el
         if (!mark(counting, (weft_buffer){marks, size}, (weft_buffer){marks + size, sizeof UNIT}, error))
             return fail(error, error->code, NULL, "counting the bytes moved: %s", error->message);
     Tally tally = {0};
-    if (!count_marks(rig, marks, size, &tally, error))
+    if (!count_marks(rig, marks, size, (size_t)(8 * SECTOR_BYTES / DTYPES[group->dtype].bits), &tally, error))
         return false;
     *elements = tally.marked;
+    *sectors = tally.sectors;
     return !counting->scatters || tally.any_bits <= 1 ||
            fail(error, ERROR_INVALID_ARGUMENT, group->buffer->name,
                 "with these tables an element is stored twice, so no output can be checked; give the job "
@@ -161,11 +170,14 @@ bool traffic_count(Trial *trial, Error *error) {
     Counting counting = {.trial = trial};
     if (!arena_run(&trial->arena, group_uses, &counting, error))
         return false;
-    trial->bytes = 0;
+    trial->bytes = trial->sector_bytes = 0;
     for (const Group *group = counting.groups; group != counting.groups + counting.group_count; group++) {
         int64_t elements = group->extent * group->parts;
-        if (!is_whole(group, trial->results) && !count_by_marking(&counting, group, &elements, error))
+        int64_t sectors = ceil_div(elements * DTYPES[group->dtype].bits, 8 * SECTOR_BYTES);
+        if (!is_whole(group, trial->results) &&
+            !count_by_marking(&counting, group, &elements, &sectors, error))
             return false;
+        trial->sector_bytes += sectors * SECTOR_BYTES;
         trial->bytes += ceil_div(elements * DTYPES[group->dtype].bits, 8);
     }
     return true;

@@ -9,7 +9,8 @@
 #include "client/kernel.h"
 
 enum {
-    TRIAL_MARGIN = 256,       // bytes on each side of an output, which are checked with it
+    TRIAL_MARGIN = 256, // bytes on each side of an output, which are checked with it
+    SECTOR_BYTES = 32,
     STAGING_BYTES = 16 << 20, // of pinned memory
     POISON_BYTE = 0xA5,
 };
@@ -52,7 +53,8 @@ typedef struct {
     const void *tables[MAX_BUFFERS];                  // the blocks of the contents
     Placed tried[MAX_BUFFERS], expected[MAX_BUFFERS]; // they differ in the written buffers
     int64_t bytes;                                    // that the job moves
-    char *copy_from, *copy_to;                        // half of `bytes` each
+    int64_t sector_bytes;      // in the sectors that hold those, if the buffers are aligned
+    char *copy_from, *copy_to; // half of `bytes` each
 } Trial;
 
 // `plain` gives the expected output. The trial is to be freed even after a failure.
