@@ -59,6 +59,13 @@ template <class S, class T, int COLUMNS, class Side> WEFT_DEVICE Cursor<T> find_
     return c;
 }
 
+template <class T, int SLOTS> WEFT_DEVICE bool any_is_broken(const Cursor<T> (&cursors)[SLOTS]) {
+    bool any = false;
+#pragma unroll
+    for (int s = 0; s < SLOTS; s++) any |= cursors[s].row != NO_ROW && cursors[s].last_row == NO_ROW;
+    return any;
+}
+
 template <class T> WEFT_DEVICE T *rows_on(Cursor<T> c, i64 rows) {
     const u64 address = c.address + rows * c.pitch * sizeof(T);
 #ifdef WEFT_AMD
@@ -68,13 +75,25 @@ template <class T> WEFT_DEVICE T *rows_on(Cursor<T> c, i64 rows) {
 #endif
 }
 
-// Visits the elements of a vector that is misaligned, broken by a gap, or cut off by the last row.
-template <class S, class T, class Visit> WEFT_DEVICE void each_element(Cursor<T> c, i64 first_row, i32 rows, Visit visit) {
+// Visits the elements of a vector that is misaligned, broken by a gap, or cut off by the last row. Only AT_ONCE of
+// them are unrolled, or their addresses would take the registers of the usual path.
+template <int COUNT, int AT_ONCE, class T, class Visit> WEFT_DEVICE void each_element(Cursor<T> c, i64 first_row, i32 rows, Visit visit) {
+    T *at = rows_on(c, first_row);
+#pragma unroll 1
+    for (int i = 0; i < COUNT; i += AT_ONCE)
 #pragma unroll
-    for (int i = 0; i < S::WIDTH; i++) {
-        if (c.row < rows) visit(i, rows_on(c, first_row) + i);
-        if (++c.column == c.width) c.column = 0, c.row++, c.address += ((i64)c.pitch - c.width) * sizeof(T);
-    }
+        for (int k = 0; k < AT_ONCE; k++, at++) {
+            visit(i + k, c.row < rows, at);
+            if (++c.column == c.width) c.column = 0, c.row++, at += (i64)c.pitch - c.width;
+        }
+}
+
+// Drops the first element, and appends one.
+template <class T, int N> WEFT_DEVICE void rotate(Vec<T, N> &v, T last) {
+    Vec<T, N> next = {};
+#pragma unroll
+    for (int i = 0; i < N; i++) put(next, i, i + 1 < N ? get(v, i + 1) : last);
+    v = next;
 }
 
 template <int N, class T, int WIDTH> WEFT_DEVICE Vec<T, N> get_piece(const Vec<T, WIDTH> &v, int i) {
@@ -101,14 +120,16 @@ WEFT_DEVICE void shuffle_rows(u8 *shared, In in, Out out, i64 rows, i64 tile, i6
     const auto rows_in = [&](i64 tile) { return (i32)least<i64>(rows - tile * TILE_ROWS, TILE_ROWS); };
 
     Cursor<const From> from[IN_SLOTS];
-    Vec<From, WIDTH> x[IN_SLOTS][S::GROUPS] = {};
+    Vec<From, WIDTH> x[IN_SLOTS][S::GROUPS];
     const auto fetch_tile = [&](i64 tile) {
 #pragma unroll
         for (int g = 0; g < S::GROUPS; g++)
 #pragma unroll
-            for (int s = 0; s < IN_SLOTS; s++)
+            for (int s = 0; s < IN_SLOTS; s++) {
+                x[s][g] = {}; // which frees its registers until here
                 if (from[s].last_row < rows_in(tile) - g * S::ROWS && !(S::KIND == JOIN_FILLS && from[s].pitch == FILL_PITCH))
                     x[s][g] = fetch<WIDTH>(rows_on(from[s], tile * TILE_ROWS + g * S::ROWS));
+            }
     };
 #pragma unroll
     for (int s = 0; s < IN_SLOTS; s++) from[s] = find_vector<S, const From, S::IN>(in, s);
@@ -130,60 +151,90 @@ WEFT_DEVICE void shuffle_rows(u8 *shared, In in, Out out, i64 rows, i64 tile, i6
     if (S::KIND == SCATTER) barrier(); // its places came from shared memory
     if (S::KIND == GATHER && thread_index() < S::GROUPS) staged[thread_index() * GROUP + PADDING] = (To)pad;
 
-    const auto stage = [&](int s, int g, Vec<To, WIDTH> y) {
+    const auto stage = [&](int s, const i32 *places, int g, Vec<To, WIDTH> y) {
         if constexpr (S::KIND != SPLIT) store(staged + g * GROUP + s * STEP + own, y);
         else
 #pragma unroll
-            for (int p = 0; p < PIECES; p++) store(staged + g * GROUP + places[s][p], get_piece<S::PIECE>(y, p));
+            for (int p = 0; p < PIECES; p++) store(staged + g * GROUP + places[p], get_piece<S::PIECE>(y, p));
     };
-    const auto unstage = [&](int s, int g) {
+    const auto unstage = [&](int s, const i32 *places, int g) {
         Vec<To, WIDTH> y = {};
         if constexpr (S::KIND == SPLIT) y = load<WIDTH>(staged + g * GROUP + s * STEP + own);
         else
 #pragma unroll
-            for (int p = 0; p < PIECES; p++) put_piece(y, p, load<S::PIECE>(staged + g * GROUP + places[s][p]));
+            for (int p = 0; p < PIECES; p++) put_piece(y, p, load<S::PIECE>(staged + g * GROUP + places[p]));
         return y;
     };
+    // Registers cannot be indexed.
+    const auto places_of = [&](int slot, i32 *chosen) {
+#pragma unroll
+        for (int i = 0; i < PLACED_SLOTS * PIECES; i++)
+            if (i < PIECES || i / PIECES == slot) chosen[i % PIECES] = places[i / PIECES][i % PIECES];
+    };
+
+    // The vectors that one instruction cannot move. Few threads ever get here, so these loops stay short and rolled.
+    const auto stage_the_rest = [&](i64 first, i32 left) {
+#pragma unroll 1
+        for (int s = 0; s < IN_SLOTS; s++) {
+            const Cursor<const From> c = find_vector<S, const From, S::IN>(in, s);
+            i32 chosen[PIECES];
+            places_of(s, chosen);
+#pragma unroll 1
+            for (int g = 0; c.row < left - g * S::ROWS; g++) {
+                if (c.last_row < left - g * S::ROWS) continue;
+                Vec<From, WIDTH> v = {};
+                each_element<WIDTH, (WIDTH < 4 ? WIDTH : 4)>(c, first + g * S::ROWS, left - g * S::ROWS,
+                                                             [&](int, bool exists, const From *at) { rotate(v, exists ? *at : From()); });
+                stage(s, chosen, g, convert(v));
+            }
+        }
+    };
+    const auto store_the_rest = [&](i64 first, i32 left) {
+#pragma unroll 1
+        for (int s = 0; s < OUT_SLOTS; s++) {
+            Cursor<To> c = find_vector<S, To, S::OUT>(out, s);
+            i32 chosen[PIECES];
+            places_of(s, chosen);
+            u32 holes = 0;
+#pragma unroll
+            for (int p = 0; p < PIECES; p++) holes |= (S::KIND == SCATTER && chosen[p] == PADDING) << p;
+            if (holes) c.last_row = NO_ROW;
+#pragma unroll 1
+            for (int g = 0; c.row < left - g * S::ROWS; g++) {
+                if (c.last_row < left - g * S::ROWS) continue;
+                Vec<To, WIDTH> y = unstage(s, chosen, g);
+                each_element<WIDTH, 1>(c, first + g * S::ROWS, left - g * S::ROWS, [&](int i, bool exists, To *at) {
+                    if (exists && !(holes >> i & 1)) *at = get(y, 0);
+                    rotate(y, To());
+                });
+            }
+        }
+    };
+    const bool breaks_input = any_is_broken(from), breaks_output = any_is_broken(to);
+
 #pragma unroll 1
     for (;;) {
         const i64 first = tile * TILE_ROWS;
         const i32 left = rows_in(tile);
 #pragma unroll
-        for (int s = 0; s < IN_SLOTS; s++) {
-            const bool is_fill = S::KIND == JOIN_FILLS && from[s].pitch == FILL_PITCH;
+        for (int g = 0; g < S::GROUPS; g++)
 #pragma unroll
-            for (int g = 0; g < S::GROUPS; g++)
-                if (from[s].last_row < left - g * S::ROWS) stage(s, g, is_fill ? filled<To, WIDTH>(from[s].address) : convert(x[s][g]));
-#pragma unroll 1
-            for (int g = 0; from[s].last_row >= left - (S::GROUPS - 1) * S::ROWS && g < S::GROUPS; g++) {
-                const Cursor<const From> c = find_vector<S, const From, S::IN>(in, s);
-                if (c.row >= left - g * S::ROWS) break;
-                if (c.last_row < left - g * S::ROWS) continue;
-                Vec<From, WIDTH> v = {};
-                each_element<S>(c, first + g * S::ROWS, left - g * S::ROWS, [&](int i, const From *at) { put(v, i, *at); });
-                stage(s, g, convert(v));
+            for (int s = 0; s < IN_SLOTS; s++) {
+                const bool is_fill = S::KIND == JOIN_FILLS && from[s].pitch == FILL_PITCH;
+                if (from[s].last_row < left - g * S::ROWS)
+                    stage(s, places[s % PLACED_SLOTS], g, is_fill ? filled<To, WIDTH>(from[s].address) : convert(x[s][g]));
             }
-        }
+        if (breaks_input || left < TILE_ROWS) stage_the_rest(first, left);
         barrier();
+        if (breaks_output || left < TILE_ROWS) store_the_rest(first, left);
         tile += blocks;
         const bool is_last = S::TURNS == 1 || tile * TILE_ROWS >= rows;
         if (!is_last) fetch_tile(tile); // so that its loads are in flight while this one is written
 #pragma unroll
-        for (int s = 0; s < OUT_SLOTS; s++) {
+        for (int g = 0; g < S::GROUPS; g++)
 #pragma unroll
-            for (int g = 0; g < S::GROUPS; g++)
-                if (to[s].last_row < left - g * S::ROWS) store(rows_on(to[s], first + g * S::ROWS), unstage(s, g));
-#pragma unroll 1
-            for (int g = 0; to[s].last_row >= left - (S::GROUPS - 1) * S::ROWS && g < S::GROUPS; g++) {
-                const Cursor<To> c = find_vector<S, To, S::OUT>(out, s);
-                if (c.row >= left - g * S::ROWS) break;
-                if (to[s].last_row < left - g * S::ROWS) continue;
-                const Vec<To, WIDTH> y = unstage(s, g);
-                each_element<S>(c, first + g * S::ROWS, left - g * S::ROWS, [&](int i, To *at) {
-                    if (S::KIND != SCATTER || places[s % PLACED_SLOTS][i % PIECES] != PADDING) *at = get(y, i);
-                });
-            }
-        }
+            for (int s = 0; s < OUT_SLOTS; s++)
+                if (to[s].last_row < left - g * S::ROWS) store(rows_on(to[s], first + g * S::ROWS), unstage(s, places[s % PLACED_SLOTS], g));
         if (is_last) break;
         barrier();
     }

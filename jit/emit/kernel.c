@@ -203,7 +203,7 @@ static void emit_range(Kernel *kernel, int range, Expr *first) {
         return;
     }
     emit_shuffle(printer, &plan->shuffles[range - plan->count], block);
-    if (kernel->strides)
+    if (kernel->strides && plan->shuffles[range - plan->count].shared_bytes)
         print_line(printer, "barrier(); // before the next tile replaces this one");
 }
 
@@ -298,8 +298,9 @@ JitKernel emit_kernel(const KernelPlan *plan) {
     emit_body(&kernel, &entry);
 
     library_use(&prelude.library, kernel.needs_edges ? PART_EDGES : PART_ACCESS);
-    if (plan->shuffle_count)
-        library_use(&prelude.library, PART_SHUFFLE);
+    for (int i = 0; i < plan->shuffle_count; i++)
+        library_use(&prelude.library,
+                    plan->shuffles[i].shuffle->kind == SHUFFLE_STITCH ? PART_STITCH : PART_SHUFFLE);
     if (kernel.needs_staging)
         library_use(&prelude.library, PART_STAGE);
     prelude_emit(&prelude, &source);

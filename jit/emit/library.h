@@ -24,6 +24,7 @@ typedef enum {
     PART_ADD,
     PART_ADD16,
     PART_SHUFFLE,
+    PART_STITCH,
     PART_ARITHMETIC,
     PART_APPROXIMATE,
     PART_DIVIDE,

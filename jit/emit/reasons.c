@@ -114,7 +114,13 @@ void explain_shuffle_reasons(Printer *printer, const ShufflePlan *plan) {
     const Strips *wide = is_read ? &shuffle->in : &shuffle->out,
                  *other = is_read ? &shuffle->out : &shuffle->in;
     int bytes = wide->width * shuffle->copy->operands[is_read ? SRC : DST].size;
-    if (shuffle_has_table(shuffle))
+    if (shuffle->kind == SHUFFLE_STITCH)
+        print_line(
+            printer,
+            "schedule: direct, because a table picks rows of %d bytes that may begin anywhere, so each "
+            "thread cuts its vector from the aligned ones around it",
+            bytes);
+    else if (shuffle_has_table(shuffle))
         print_line(printer,
                    "schedule: tile, because a table %s %d elements of each row of %d bytes, so whole rows go "
                    "through "

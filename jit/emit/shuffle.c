@@ -8,13 +8,20 @@ static const char *pad_bits(Printer *printer, const Nest *nest) {
     return print_bits(printer, nest->values.pad_bits, nest->operands[DST].size > 4 ? 8 : 4);
 }
 
+static const char *origin_text(Printer *printer, const Strip *strip) {
+    const char *buffer = print_buffer(printer, strip->view->buffer);
+    return expr_is(strip->start, 0)
+               ? buffer
+               : FORMAT(printer, "(%s + %s)", buffer, print_operand(printer, strip->start));
+}
+
 static const char *strip_text(Printer *printer, const Strip *strip) {
     if (!strip->view)
-        return FORMAT(printer, "Strip{%s, FILL_PITCH, %d, %d}", pad_bits(printer, strip->nest), strip->begin, strip->width);
-    const char *origin = print_buffer(printer, strip->view->buffer);
-    if (!expr_is(strip->start, 0))
-        origin = FORMAT(printer, "(%s + %s)", origin, print_operand(printer, strip->start));
-    return FORMAT(printer, "Strip{(u64)%s, (i32)%s, %d, %d}", origin, print_operand(printer, strip->pitch), strip->begin, strip->width);
+        return FORMAT(printer, "Strip{%s, FILL_PITCH, %d, %d}", pad_bits(printer, strip->nest), strip->begin,
+                      strip->width);
+    const char *origin = origin_text(printer, strip);
+    return FORMAT(printer, "Strip{(u64)%s, (i32)%s, %d, %d}", origin, print_operand(printer, strip->pitch),
+                  strip->begin, strip->width);
 }
 
 // Parameters cannot be indexed, so several strips are listed in shared memory.
@@ -38,42 +45,66 @@ static void emit_shape(Printer *printer, const ShufflePlan *plan) {
     const char *kind = KINDS[shuffle->kind];
     for (int i = 0; i < shuffle->in.count; i++)
         kind = shuffle->in.strips[i].view ? kind : "JOIN_FILLS";
-    print_line(printer, "using Shape = ShuffleShape<%s, %s, %s, %d, %d, /* rows */ %d, %d, %d, /* vectors */ %d, %d, %d>;", kind,
-               emit_element_type(shuffle->copy->operands[SRC].size), emit_element_type(shuffle->copy->operands[DST].size),
-               shuffle->in.width, shuffle->out.width, plan->group_rows, plan->groups, plan->turns, plan->threads, plan->width, plan->piece);
+    print_line(
+        printer,
+        "using Shape = ShuffleShape<%s, %s, %s, %d, %d, /* rows */ %d, %d, %d, /* vectors */ %d, %d, %d>;",
+        kind, emit_element_type(shuffle->copy->operands[SRC].size),
+        emit_element_type(shuffle->copy->operands[DST].size), shuffle->in.width, shuffle->out.width,
+        plan->group_rows, plan->groups, plan->turns, plan->threads, plan->width, plan->piece);
 }
 
 static void emit_convert(Printer *printer, const ShufflePlan *plan) {
     const Nest *nest = plan->shuffle->copy;
     const char *value = "x";
     if (nest->values.converts)
-        value = FORMAT(printer, "convert%d(x%s)", nest->move, emit_uniform_argument(printer, &nest->values, plan->width));
-    print_line(printer, "const auto convert = [&](Vec<%s, %d> x) { return %s; };", emit_element_type(nest->operands[SRC].size), plan->width, value);
+        value = FORMAT(printer, "convert%d(x%s)", nest->move,
+                       emit_uniform_argument(printer, &nest->values, plan->width));
+    print_line(printer, "const auto convert = [&](Vec<%s, %d> x) { return %s; };",
+               emit_element_type(nest->operands[SRC].size), plan->width, value);
 }
 
-static void emit_pick(Printer *printer, Access column) {
-    print_open(printer, "const auto pick = [&](i32 i0) -> i32");
-    print_expect(printer, column.valid);
-    print_expect(printer, column.offset);
-    const char *valid = print_operand(printer, column.valid), *offset = print_expr(printer, column.offset);
+static void emit_pick(Printer *printer, Access pick, const char *type) {
+    print_open(printer, "const auto pick = [&](%s i0) -> %s", type, type);
+    print_expect(printer, pick.valid);
+    print_expect(printer, pick.offset);
+    const char *valid = print_operand(printer, pick.valid), *offset = print_expr(printer, pick.offset);
     print_line(printer, "return %s ? %s : -1;", valid, offset);
     printer->depth--;
     print_line(printer, "};");
 }
 
+static void emit_stitch(Printer *printer, const ShufflePlan *plan, const char *block) {
+    const Shuffle *shuffle = plan->shuffle;
+    const View *source = shuffle->in.strips->view;
+    emit_convert(printer, plan);
+    emit_pick(printer, shuffle->pick,
+              expr_is_wide(shuffle->rows) || expr_is_wide(shuffle->pick.offset) ? "i64" : "i32");
+    const char *extent = print_expr(printer, expr_from_value(printer->pool, source->extent));
+    const char *out = origin_text(printer, shuffle->out.strips), *rows = print_expr(printer, shuffle->rows);
+    print_line(printer, "stitch_rows<%d, %d, %d, %d>(%s, %s, %s, %s, %s, %s, pick, convert);",
+               shuffle->out.width, plan->width, plan->groups, plan->threads,
+               print_buffer(printer, source->buffer), extent, out, rows, block,
+               pad_bits(printer, shuffle->copy));
+}
+
 void emit_shuffle(Printer *printer, const ShufflePlan *plan, const char *block) {
     const Shuffle *shuffle = plan->shuffle;
     print_line(printer, "// %s", shuffle_text(plan));
+    if (shuffle->kind == SHUFFLE_STITCH) {
+        emit_stitch(printer, plan, block);
+        return;
+    }
     emit_shape(printer, plan);
     emit_side(printer, plan, &shuffle->in, "in");
     emit_side(printer, plan, &shuffle->out, "out");
     emit_convert(printer, plan);
     const char *rows = print_expr(printer, shuffle->rows), *blocks = print_expr(printer, plan->blocks);
     if (!shuffle_has_table(shuffle)) {
-        print_line(printer, "shuffle_strips<Shape>(shared, in, out, %s, %s, %s, convert);", rows, block, blocks);
+        print_line(printer, "shuffle_strips<Shape>(shared, in, out, %s, %s, %s, convert);", rows, block,
+                   blocks);
         return;
     }
-    emit_pick(printer, shuffle->column);
-    print_line(printer, "shuffle_by_table<Shape>(shared, in, out, %s, %s, %s, %s, pick, convert);", rows, block, blocks,
-               pad_bits(printer, shuffle->copy));
+    emit_pick(printer, shuffle->pick, "i32");
+    print_line(printer, "shuffle_by_table<Shape>(shared, in, out, %s, %s, %s, %s, pick, convert);", rows,
+               block, blocks, pad_bits(printer, shuffle->copy));
 }

@@ -8,17 +8,20 @@ enum {
     WIDE_STRIP = 1024,
     SECTOR_BYTES = 32,
     LONGEST_JOINED_ROW = 4096, // in elements, which bounds the addresses that a thread keeps
-    // With a table, the whole of a row passes through shared memory. That pays if it has few columns to spare.
+    // With a table, the whole of a row passes through shared memory. That pays if it has few columns to
+    // spare.
     MOST_COLUMNS_FOR_ONE = 6,
     LONGEST_TABLE_ROW = 16384,
     FEWEST_TABLE_ROWS = 8,
+    LONGEST_STITCHED_ROW = 1 << 24,
 };
 
 static bool is_short_pitch(const Expr *pitch) {
     return pitch && pitch->low > -INT32_MAX && pitch->high < INT32_MAX;
 }
 
-// A shuffle reads ahead of what it writes, has one operand on each side, and has no place for half an element.
+// A shuffle reads ahead of what it writes, has one operand on each side, and has no place for half an
+// element.
 static bool may_shuffle(const Nest *nest, const Request *request) {
     const View *read = nest->operands[SRC].view;
     return !nest->values.adds && nest->read_count == 1 && !(read && request->buffers[read->buffer].written) &&
@@ -28,9 +31,11 @@ static bool may_shuffle(const Nest *nest, const Request *request) {
 // An operand's strip, if its nest is rows of neighbouring elements that are all valid.
 static bool find_strip(const Nest *nest, int operand, Strip *strip) {
     const Axis *columns = nest->rank == 2 ? &nest->axes[0] : NULL, *rows = &nest->axes[nest->rank - 1];
-    if (nest->rank > 2 || (columns && (!expr_is_const(columns->length) || columns->size > LONGEST_JOINED_ROW)))
+    if (nest->rank > 2 ||
+        (columns && (!expr_is_const(columns->length) || columns->size > LONGEST_JOINED_ROW)))
         return false;
-    *strip = (Strip){nest, nest->operands[operand].view, .pitch = rows->step[operand], .width = columns ? (int)columns->size : 1};
+    *strip = (Strip){nest, nest->operands[operand].view, .pitch = rows->step[operand],
+                     .width = columns ? (int)columns->size : 1};
     if (!strip->view)
         return true;
     Access access = nest->operands[operand].access;
@@ -58,8 +63,9 @@ static Expr *rows_of(const Nest *nest) {
 
 // Whether b's columns follow a's directly.
 static bool continues(const Candidate *a, const Candidate *b) {
-    return b->is_free && a->wide.view->buffer == b->wide.view->buffer && a->wide.view->dtype == b->wide.view->dtype &&
-           a->wide.pitch == b->wide.pitch && rows_of(a->wide.nest) == rows_of(b->wide.nest) &&
+    return b->is_free && a->wide.view->buffer == b->wide.view->buffer &&
+           a->wide.view->dtype == b->wide.view->dtype && a->wide.pitch == b->wide.pitch &&
+           rows_of(a->wide.nest) == rows_of(b->wide.nest) &&
            expr_plus(a->wide.nest->pool, a->wide.start, a->wide.width) == b->wide.start;
 }
 
@@ -72,8 +78,10 @@ static bool has_slivers(const Strips *own, const Strip *wide) {
     return own->count > 1 && own->width * size < own->count * most;
 }
 
-// Follows the strips that continue `first`, for as long as they fit in a row. Marks them if they make a shuffle.
-static bool chain_strips(Candidate *candidates, int count, Candidate *first, int most_bytes, Shuffle *shuffle) {
+// Follows the strips that continue `first`, for as long as they fit in a row. Marks them if they make a
+// shuffle.
+static bool chain_strips(Candidate *candidates, int count, Candidate *first, int most_bytes,
+                         Shuffle *shuffle) {
     Arena *arena = first->wide.nest->pool->arena;
     Candidate *chain[MAX_MOVES];
     Strips own = {0};
@@ -126,7 +134,9 @@ static void find_chains(Finder *finder, ShuffleKind kind) {
             continue;
         // In order of their columns, so that a chain is begun at its first strip.
         int place = count++;
-        for (; place > 0 && expr_constant(candidates[place - 1].wide.start) > expr_constant(candidate.wide.start); place--) {
+        for (; place > 0 &&
+               expr_constant(candidates[place - 1].wide.start) > expr_constant(candidate.wide.start);
+             place--) {
             candidates[place] = candidates[place - 1];
             places[place] = places[place - 1];
         }
@@ -135,7 +145,8 @@ static void find_chains(Finder *finder, ShuffleKind kind) {
     }
     for (int i = 0; i < count; i++) {
         Shuffle shuffle = {.kind = kind};
-        if (candidates[i].is_free && chain_strips(candidates, count, &candidates[i], finder->most_bytes, &shuffle))
+        if (candidates[i].is_free &&
+            chain_strips(candidates, count, &candidates[i], finder->most_bytes, &shuffle))
             *ARENA_PUSH(arena, finder->shuffles, finder->count) = shuffle;
         if (!candidates[i].is_free)
             finder->nests[places[i]] = NULL;
@@ -149,8 +160,8 @@ static bool only_tests_entries(Expr *valid) {
     return true;
 }
 
-// The strip that holds all that a table can pick in each row. Its two ends are elements of the view, since each
-// term of the offset reaches its extremes whatever the others do, so all of it is inside the buffer.
+// The strip that holds all that a table can pick in each row. Its two ends are elements of the view, since
+// each term of the offset reaches its extremes whatever the others do, so all of it is inside the buffer.
 static bool find_span(const Nest *nest, int operand, Strip *strip, Expr **column) {
     ExprPool *pool = nest->pool;
     int row_axis = nest->rank - 1;
@@ -175,17 +186,20 @@ static bool find_span(const Nest *nest, int operand, Strip *strip, Expr **column
         sum_add(&picked, term.atom, term.scale);
     }
     *column = expr_plus(pool, sum_finish(&picked), -low);
-    *strip = (Strip){nest, nest->operands[operand].view, expr_sub(pool, in_row, *column), pitch, 0, (int)(high - low + 1)};
+    *strip = (Strip){nest, nest->operands[operand].view, expr_sub(pool, in_row, *column), pitch,
+                     0,    (int)(high - low + 1)};
     return finest <= SECTOR_BYTES / nest->operands[operand].size;
 }
 
 static bool find_table_shuffle(const Nest *nest, int most_bytes, Shuffle *shuffle) {
     ExprPool *pool = nest->pool;
-    int picked = shuffle->kind == SHUFFLE_GATHER ? SRC : DST, dense = picked == SRC ? DST : SRC, row_axis = nest->rank - 1;
+    int picked = shuffle->kind == SHUFFLE_GATHER ? SRC : DST, dense = picked == SRC ? DST : SRC,
+        row_axis = nest->rank - 1;
     Access plain = nest->operands[dense].access;
     Strip span, row = {nest, nest->operands[dense].view, .pitch = nest->axes[row_axis].step[dense]};
     if (!nest->values.stored || !expr_is(plain.valid, 1) || !is_short_pitch(row.pitch) || row_axis == 0 ||
-        nest->axes[row_axis].size < FEWEST_TABLE_ROWS || !find_span(nest, picked, &span, &shuffle->column.offset))
+        nest->axes[row_axis].size < FEWEST_TABLE_ROWS ||
+        !find_span(nest, picked, &span, &shuffle->pick.offset))
         return false;
     // The other side's row has no gaps.
     Expr *lengths[MAX_RANK], *digits[MAX_RANK], *values[MAX_RANK], *width = expr_const(pool, 1);
@@ -196,15 +210,16 @@ static bool find_table_shuffle(const Nest *nest, int most_bytes, Shuffle *shuffl
         width = expr_mul(pool, width, lengths[k]);
     }
     int64_t longer = max64(width->number, span.width);
-    if (longer > min64(most_bytes / nest->operands[DST].size, LONGEST_TABLE_ROW) || span.width > MOST_COLUMNS_FOR_ONE * width->number)
+    if (longer > min64(most_bytes / nest->operands[DST].size, LONGEST_TABLE_ROW) ||
+        span.width > MOST_COLUMNS_FOR_ONE * width->number)
         return false;
     for (int k = 0; k < nest->rank; k++)
         values[k] = digits[k] = expr_const(pool, 0);
     row.start = expr_substitute(pool, plain.offset, values);
     row.width = (int)width->number;
     expr_unflatten(pool, expr_axis(pool, 0, width), lengths, row_axis, digits);
-    shuffle->column.valid = nest->operands[picked].access.valid;
-    shuffle->column = access_substitute(pool, shuffle->column, digits);
+    shuffle->pick.valid = nest->operands[picked].access.valid;
+    shuffle->pick = access_substitute(pool, shuffle->pick, digits);
     Strips spans = {1, span.width, arena_copy(pool->arena, &span, 1, sizeof span)};
     Strips rows = {1, row.width, arena_copy(pool->arena, &row, 1, sizeof row)};
     shuffle->in = picked == SRC ? spans : rows;
@@ -212,6 +227,41 @@ static bool find_table_shuffle(const Nest *nest, int most_bytes, Shuffle *shuffl
     shuffle->rows = rows_of(nest);
     shuffle->copy = nest;
     return !row.start->varies;
+}
+
+// Routes read such rows an element at a time, since they cannot know where a table makes them begin. That is
+// fast enough only for elements of a word or more.
+static bool find_stitch(const Nest *nest, Shuffle *shuffle) {
+    ExprPool *pool = nest->pool;
+    const NestOperand *src = &nest->operands[SRC], *dst = &nest->operands[DST];
+    const Axis *columns = &nest->axes[0];
+    if (!(src->access.offset->varies & VARIES_BY_TABLE) || nest->rank < 2 || !expr_is(dst->access.valid, 1) ||
+        nest_contiguous_axes(nest, DST) < nest->rank || src->order[0] != 0 ||
+        nest_contiguous_axes(nest, SRC) < 1 || !expr_is_const(columns->length) ||
+        columns->size > LONGEST_STITCHED_ROW)
+        return false;
+    int width = 16 / (int)max64(src->size, dst->size);
+    if (gcd(columns->size, nest_row_alignment(nest, SRC, 1)) * src->size % 4 == 0 || columns->size < width ||
+        width * src->size < 4)
+        return false;
+    Expr *lengths[MAX_RANK], *index[MAX_RANK], *rows = expr_const(pool, 1);
+    for (int k = 0; k < nest->rank; k++) {
+        lengths[k] = nest->axes[k].length;
+        index[k] = expr_const(pool, 0);
+        rows = k ? expr_mul(pool, rows, lengths[k]) : rows;
+    }
+    Strip *strips = ARENA_NEW(pool->arena, Strip, 2);
+    strips[0] = (Strip){nest, src->view, .width = (int)columns->size};
+    strips[1] = (Strip){nest, dst->view,    expr_substitute(pool, dst->access.offset, index), columns->length,
+                        0,    strips->width};
+    expr_unflatten(pool, expr_axis(pool, 0, rows), lengths + 1, nest->rank - 1, index + 1);
+    *shuffle = (Shuffle){SHUFFLE_STITCH,
+                         {1, strips->width, strips},
+                         {1, strips->width, strips + 1},
+                         rows,
+                         nest,
+                         access_substitute(pool, src->access, index)};
+    return !strips[1].start->varies;
 }
 
 Shuffle *shuffles_take(Nest **nests, int *nest_count, const Request *request, int most_bytes, int *count) {
@@ -226,7 +276,8 @@ Shuffle *shuffles_take(Nest **nests, int *nest_count, const Request *request, in
             continue;
         bool writes_by_table = nests[i]->operands[DST].access.offset->varies & VARIES_BY_TABLE;
         Shuffle shuffle = {.kind = writes_by_table ? SHUFFLE_SCATTER : SHUFFLE_GATHER};
-        if (may_shuffle(nests[i], request) && find_table_shuffle(nests[i], most_bytes, &shuffle))
+        if (may_shuffle(nests[i], request) &&
+            (find_table_shuffle(nests[i], most_bytes, &shuffle) || find_stitch(nests[i], &shuffle)))
             *ARENA_PUSH(request->program->arena, finder.shuffles, finder.count) = shuffle;
         else
             nests[(*nest_count)++] = nests[i];

@@ -8,11 +8,12 @@ enum {
     STRIP_BYTES = 16,             // of a Strip in device/shuffle.hip
     // For one thread: the vectors that it has in flight, and the addresses that it keeps.
     USUAL_LOADS = 4,
-    USUAL_ADDRESSES = 16,
+
     MOST_ADDRESSES = 32,
     RESIDENT_THREADS = 1024, // on a compute unit, at the least
-    TABLE_TURNS = 16,
-    FEW_STRIPS = 4,
+    WIDEST_WAVE = 64,
+    FEW_STRIPS = 8,
+    TURNS_FACTOR = 4,
 };
 
 static int most_shared_bytes(const Chip *chip) {
@@ -39,27 +40,34 @@ static int slots_of(const ShufflePlan *plan, const Strips *side) {
 
 static int addresses_of(const ShufflePlan *plan) {
     const Shuffle *shuffle = plan->shuffle;
-    return slots_of(plan, shuffle->kind == SHUFFLE_SPLIT ? &shuffle->in : &shuffle->out) * plan->width / plan->piece;
+    return slots_of(plan, shuffle->kind == SHUFFLE_SPLIT ? &shuffle->in : &shuffle->out) * plan->width /
+           plan->piece;
 }
 
 // Each group ends in a vector of padding. A scatter first uses the space to invert its table.
 static void size_tile(ShufflePlan *plan, const Chip *chip) {
     const Shuffle *shuffle = plan->shuffle;
     ExprPool *pool = shuffle->copy->pool;
-    int64_t bytes = (int64_t)plan->groups * (plan->group_rows * shuffle->in.width + plan->width) * shuffle->copy->operands[DST].size;
+    int64_t bytes = (int64_t)plan->groups * (plan->group_rows * shuffle->in.width + plan->width) *
+                    shuffle->copy->operands[DST].size;
     bytes = max64(bytes, shuffle->kind == SHUFFLE_SCATTER ? 2 * shuffle->out.width : 0);
     plan->tile_bytes = (int)round_up(bytes, VECTOR_BYTES);
-    plan->shared_bytes = plan->tile_bytes + (shuffle_has_table(shuffle) ? 0 : STRIP_BYTES * (shuffle->in.count + shuffle->out.count - 1));
+    plan->shared_bytes =
+        plan->tile_bytes +
+        (shuffle_has_table(shuffle) ? 0 : STRIP_BYTES * (shuffle->in.count + shuffle->out.count - 1));
 
     // Blocks take turns only once there are enough of them to fill the chip.
     int rows = plan->group_rows * plan->groups;
     Expr *tiles = expr_div_by(pool, expr_plus(pool, shuffle->rows, rows - 1), rows);
     Expr *resident = expr_const(pool, (int64_t)chip->units * RESIDENT_THREADS / plan->threads);
-    plan->blocks = plan->turns == 1 ? tiles : expr_max(pool, expr_min(pool, tiles, resident),
-                                                       expr_div_by(pool, expr_plus(pool, tiles, plan->turns - 1), plan->turns));
+    plan->blocks = plan->turns == 1
+                       ? tiles
+                       : expr_max(pool, expr_min(pool, tiles, resident),
+                                  expr_div_by(pool, expr_plus(pool, tiles, plan->turns - 1), plan->turns));
 }
 
-// The group that fills the block's threads best, in rows that keep each strip's share to whole lines if it can.
+// The group that fills the block's threads best, in rows that keep each strip's share to whole lines if it
+// can.
 static void shape_group(ShufflePlan *plan, const Chip *chip) {
     const Shuffle *shuffle = plan->shuffle;
     int64_t common = common_width(shuffle), columns = max64(shuffle->in.width, shuffle->out.width);
@@ -84,32 +92,71 @@ static void add_if_it_fits(ShufflePlans *list, ShufflePlan plan) {
         *ARENA_PUSH(plan.shuffle->copy->pool->arena, list->plans, list->count) = plan;
 }
 
+// Finding an element's place costs about as much as moving a vector if that takes a table or a long search. A
+// unit that holds only one block needs turns too, to overlap its loads with its stores.
+static int likely_turns(const ShufflePlan *plan) {
+    const Shuffle *shuffle = plan->shuffle;
+    if (shuffle_has_table(shuffle) || shuffle->in.count + shuffle->out.count - 1 > FEW_STRIPS)
+        return (int)ceil_div((int64_t)TURNS_FACTOR * plan->width / plan->piece, plan->groups);
+    return plan->threads == RESIDENT_THREADS || plan->groups < USUAL_LOADS ? TURNS_FACTOR : 1;
+}
+
 static void add_tiles(ShufflePlans *list, ShufflePlan plan) {
     const Shuffle *shuffle = plan.shuffle;
-    // Reading a table, or searching many strips, costs about as much as moving a tile.
-    int turns = shuffle_has_table(shuffle) ? TABLE_TURNS : shuffle->in.count + shuffle->out.count > FEW_STRIPS ? 4 : 1;
     for (int loads = USUAL_LOADS, before = 0; loads >= 1; loads /= 2, before = plan.groups) {
-        plan.groups = (int)max64(loads / max64(slots_of(&plan, &shuffle->in), slots_of(&plan, &shuffle->out)), 1);
+        plan.groups =
+            (int)max64(loads / max64(slots_of(&plan, &shuffle->in), slots_of(&plan, &shuffle->out)), 1);
+        int turns = likely_turns(&plan), choices[] = {turns, turns * TURNS_FACTOR, turns / TURNS_FACTOR};
         for (int i = 0; i < 3 && plan.groups != before; i++) {
-            plan.turns = i == 0 ? turns : i == 1 ? turns * 4 : turns / 4;
+            plan.turns = choices[i];
             if (plan.turns)
                 add_if_it_fits(list, plan);
         }
     }
 }
 
-// Wide vectors come first, and then few addresses, and then small blocks.
+// A thread with one slot has registers to spare, so blocks that allow that come first: the smallest of them,
+// and then one that fits its group exactly. Otherwise the largest does.
+static void add_blocks(ShufflePlans *list, ShufflePlan plan, int threads) {
+    const Shuffle *shuffle = plan.shuffle;
+    int64_t vectors = max64(shuffle->in.width, shuffle->out.width) / gcd(plan.width, common_width(shuffle));
+    int snug = (int)round_up(vectors, WIDEST_WAVE), enough = DEFAULT_THREADS;
+    while (enough < vectors && enough < RESIDENT_THREADS)
+        enough *= 2;
+    const int sizes[] = {threads ? threads : enough, snug > DEFAULT_THREADS && snug < enough ? snug : 0,
+                         enough * 2, enough / 2};
+    for (size_t i = 0; i < (threads ? 1 : sizeof sizes / sizeof *sizes); i++) {
+        plan.threads = sizes[i];
+        if (plan.threads < DEFAULT_THREADS || plan.threads > RESIDENT_THREADS)
+            continue;
+        shape_group(&plan, list->chip);
+        if (addresses_of(&plan) <= MOST_ADDRESSES || plan.width == 1)
+            add_tiles(list, plan);
+    }
+}
+
+// A group is one vector for each thread. A misaligned destination begins up to a vector early.
+static void add_stitches(ShufflePlans *list, const Shuffle *shuffle, int width) {
+    static const int STEPS[] = {1, 2, 4};
+    ExprPool *pool = shuffle->copy->pool;
+    Expr *elements = expr_plus(pool, expr_times(pool, shuffle->rows, shuffle->out.width), width - 1);
+    for (size_t i = 0; i < sizeof STEPS / sizeof *STEPS; i++) {
+        int tile = STEPS[i] * DEFAULT_THREADS * width;
+        *ARENA_PUSH(pool->arena, list->plans, list->count) =
+            (ShufflePlan){shuffle, DEFAULT_THREADS, width, .groups = STEPS[i],
+                          .blocks = expr_div_by(pool, expr_plus(pool, elements, tile - 1), tile)};
+    }
+}
+
+// Vectors are narrowed only if a group of wide ones would not fit.
 ShufflePlan *shuffle_plans(const Shuffle *shuffle, const Chip *chip, int threads, int *count) {
     const NestOperand *operands = shuffle->copy->operands;
     ShufflePlans list = {.chip = chip};
-    for (int width = VECTOR_BYTES / (int)max64(operands[SRC].size, operands[DST].size); width >= 1 && !list.count; width /= 2)
-        for (int fewest = 0, most = USUAL_ADDRESSES; fewest < (width > 1 ? MOST_ADDRESSES : INT32_MAX / 2); fewest = most, most *= 2)
-            for (int size = DEFAULT_THREADS; size <= RESIDENT_THREADS; size *= 2) {
-                ShufflePlan plan = {.shuffle = shuffle, .threads = size, .width = width};
-                shape_group(&plan, chip);
-                if ((!threads || size == threads) && addresses_of(&plan) > fewest && addresses_of(&plan) <= most)
-                    add_tiles(&list, plan);
-            }
+    int widest = VECTOR_BYTES / (int)max64(operands[SRC].size, operands[DST].size);
+    if (shuffle->kind == SHUFFLE_STITCH)
+        add_stitches(&list, shuffle, widest);
+    for (int width = widest; width >= 1 && !list.count; width /= 2)
+        add_blocks(&list, (ShufflePlan){.shuffle = shuffle, .width = width}, threads);
     ARENA_ASSERT(shuffle->copy->pool->arena, list.count > 0);
     *count = list.count;
     return list.plans;
@@ -118,9 +165,13 @@ ShufflePlan *shuffle_plans(const Shuffle *shuffle, const Chip *chip, int threads
 const char *shuffle_text(const ShufflePlan *plan) {
     static const char *const KINDS[] = {"join", "split", "gather", "scatter"};
     const Shuffle *shuffle = plan->shuffle;
-    return arena_printf(shuffle->copy->pool->arena, "tile shuffle=%s strips=%d rows=%dx%d item=%d turns=%d threads=%d",
-                        KINDS[shuffle->kind], shuffle->in.count + shuffle->out.count - 1, plan->group_rows, plan->groups,
-                        plan->width, plan->turns, plan->threads);
+    if (shuffle->kind == SHUFFLE_STITCH)
+        return arena_printf(shuffle->copy->pool->arena, "direct shuffle=stitch item=%d steps=%d threads=%d",
+                            plan->width, plan->groups, plan->threads);
+    return arena_printf(shuffle->copy->pool->arena,
+                        "tile shuffle=%s strips=%d rows=%dx%d item=%d turns=%d threads=%d",
+                        KINDS[shuffle->kind], shuffle->in.count + shuffle->out.count - 1, plan->group_rows,
+                        plan->groups, plan->width, plan->turns, plan->threads);
 }
 
 static void verify_side(const ShufflePlan *plan, const Strips *side) {
@@ -128,7 +179,8 @@ static void verify_side(const ShufflePlan *plan, const Strips *side) {
     int columns = 0;
     for (const Strip *strip = side->strips; strip < side->strips + side->count; strip++) {
         ARENA_ASSERT(arena, strip->begin == columns && strip->width > 0);
-        ARENA_ASSERT(arena, strip->width * plan->group_rows % plan->width == 0 && strip->width % plan->piece == 0);
+        ARENA_ASSERT(arena,
+                     strip->width * plan->group_rows % plan->width == 0 && strip->width % plan->piece == 0);
         columns += strip->width;
     }
     ARENA_ASSERT(arena, columns == side->width && columns < UINT16_MAX);
@@ -137,8 +189,14 @@ static void verify_side(const ShufflePlan *plan, const Strips *side) {
 void shuffle_verify(const ShufflePlan *plan) {
     const Shuffle *shuffle = plan->shuffle;
     Arena *arena = shuffle->copy->pool->arena;
+    if (shuffle->kind == SHUFFLE_STITCH) {
+        ARENA_ASSERT(arena, shuffle->out.width >= plan->width &&
+                                plan->width * shuffle->copy->operands[SRC].size >= 4);
+        return;
+    }
     verify_side(plan, &shuffle->in);
     verify_side(plan, &shuffle->out);
     ARENA_ASSERT(arena, shuffle_has_table(shuffle) || shuffle->in.width == shuffle->out.width);
-    ARENA_ASSERT(arena, plan->group_rows > 0 && plan->width % plan->piece == 0 && plan->shared_bytes <= MOST_SHARED_BYTES);
+    ARENA_ASSERT(arena, plan->group_rows > 0 && plan->width % plan->piece == 0 &&
+                            plan->shared_bytes <= MOST_SHARED_BYTES);
 }

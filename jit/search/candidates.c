@@ -176,11 +176,15 @@ static void add_depths(Lister *l, Plan plan) {
     }
 }
 
+// A narrow item is listed only if no wider one is possible, or if it may be the better: for a pointer that is
+// not aligned, and for single terms, whose atomics should be as close together as they can.
 static void add_widths(Lister *l, Plan plan, void (*next)(Lister *, Plan)) {
-    int size = goal_element_size(l->goal, DST), before = l->count;
+    const Nest *nest = l->nest;
+    int size = goal_element_size(l->goal, DST), before = l->count, least_bytes = nest->term_count > 1 ? 8 : 4;
+    bool wants_singles = l->goal->any_pointer || (nest->values.adds && nest->term_count == 1);
     for (plan.width = goal_widest(l->goal, DST); plan.width >= 1; plan.width /= 2)
-        if (item_fits(l, plan.width) && (plan.width * size >= 4 || l->count == before ||
-                                         (plan.width == 1 && (l->goal->any_pointer || l->nest->values.adds))))
+        if (item_fits(l, plan.width) &&
+            (plan.width * size >= least_bytes || l->count == before || (plan.width == 1 && wants_singles)))
             next(l, plan);
 }
 

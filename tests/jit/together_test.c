@@ -102,6 +102,20 @@ Test(shuffles, a_table_may_pick_or_place_columns) {
                 NULL, "gfx942", "shuffle=scatter");
 }
 
+Test(shuffles, picked_rows_of_odd_length_are_stitched_into_vectors) {
+    expect_plan(
+        trial_json("{'pad_value': 7, 'src': {'dtype': 'bf16', 'shape': [20, 301], " TABLE(0, 70) "}}"), NULL,
+        "sm_90", "shuffle=stitch");
+    expect_plan(
+        trial_json("{'pad_value': 2, 'src': {'dtype': 'u8', 'shape': [3, 9, 17], " TABLE(1, 200) "}}"), NULL,
+        "gfx942", "shuffle=stitch");
+    expect_plan(trial_json("{'vars': {'N': {'max': 99999}}, 'pad_value': 1, 'scale': 2, 'src': {'dtype': "
+                           "'i8', 'shape': [50, 45], " TABLE(
+                               0, 'N') "},"
+                                       " 'dst': {'dtype': 'f32', 'shape': ['N', 45], 'offset': 3}}"),
+                "{'N': 101}", "sm_90", "shuffle=stitch");
+}
+
 static void use_two_blocks(void *context) {
     ShufflePlan *plan = context;
     plan->blocks = expr_const(plan->shuffle->copy->pool, 2);

@@ -1,0 +1,80 @@
+// Writes rows of odd length one after another, as aligned vectors. Each row may begin anywhere in the source. A
+// vector is cut from the two aligned ones that hold it, and stitched from two rows where one ends inside it.
+
+// N elements that begin `lead` elements into `low`.
+template <class T, int N> struct Window {
+    Vec<T, N> low, high;
+    i32 lead;
+};
+
+// Of the elements from `at` on, only [begin, end) are needed.
+template <int N, class T> WEFT_DEVICE Window<T, N> fetch_window(const T *buffer, i64 extent, i64 at, i32 begin, i32 end) {
+    Window<T, N> w = {{}, {}, (skew<N>(buffer) + (i32)(at & (N - 1))) % N};
+    const i64 low = at - w.lead;
+    if (low < 0 || low + 2 * N > extent) return {load_clipped<N>(buffer, at, extent), {}, 0};
+    if (w.lead + begin < N) w.low = fetch<N>(buffer + low);
+    if (w.lead + end > N) w.high = fetch<N>(buffer + low + N);
+    return w;
+}
+
+template <class T, int N> WEFT_DEVICE Vec<T, N> cut(Window<T, N> w) {
+    constexpr int WORDS = Vec<T, N>::WORDS;
+    const u32 bytes = w.lead * sizeof(T);
+    u32 word[2 * WORDS];
+#pragma unroll
+    for (int i = 0; i < WORDS; i++) word[i] = w.low.word[i], word[WORDS + i] = w.high.word[i];
+#pragma unroll
+    for (int jump = WORDS / 2; jump >= 1; jump /= 2)
+#pragma unroll
+        for (int i = 0; i < WORDS + jump; i++) word[i] = bytes & 4 * jump ? word[i + jump] : word[i];
+    Vec<T, N> v;
+#pragma unroll
+    for (int i = 0; i < WORDS; i++) v.word[i] = (u32)((word[i] | (u64)word[i + 1] << 32) >> bytes % 4 * 8);
+    return v;
+}
+
+// The first `count` elements of a, and then the rest of b.
+template <class T, int N> WEFT_DEVICE Vec<T, N> stitch(Vec<T, N> a, Vec<T, N> b, i32 count) {
+#pragma unroll
+    for (int i = 0; i < a.WORDS; i++) {
+        const u32 of_b = (u32)(~0ull << 8 * least(most(count * (i32)sizeof(T) - 4 * i, 0), 4));
+        a.word[i] = (a.word[i] & ~of_b) | (b.word[i] & of_b);
+    }
+    return a;
+}
+
+// start(row) is where a row begins in the source, or -1 if it is padding. COLUMNS is at least WIDTH.
+template <int COLUMNS, int WIDTH, int STEPS, int THREADS, class From, class To, class Start, class Convert>
+WEFT_DEVICE void stitch_rows(const From *in, i64 extent, To *out, i64 rows, i64 tile, u64 pad, Start start, Convert convert) {
+    const i64 first = tile * (STEPS * THREADS * WIDTH) - skew<WIDTH>(out), first_row = (i64)((u64)(first + COLUMNS) / COLUMNS) - 1;
+    i64 starts[STEPS][2];
+    i32 columns[STEPS];
+#pragma unroll
+    for (int step = 0; step < STEPS; step++) {
+        const u32 at = (u32)(first - first_row * COLUMNS) + (step * THREADS + thread_index()) * WIDTH;
+        const i64 row = first_row + at / COLUMNS;
+        columns[step] = at % COLUMNS;
+        starts[step][0] = row >= 0 && row < rows ? start(row) : -1;
+        starts[step][1] = columns[step] + WIDTH > COLUMNS && row + 1 < rows ? start(row + 1) : -1;
+    }
+    Window<From, WIDTH> windows[STEPS][2] = {};
+#pragma unroll
+    for (int step = 0; step < STEPS; step++) {
+        const i32 own = least(COLUMNS - columns[step], WIDTH);
+        if (starts[step][0] >= 0) windows[step][0] = fetch_window<WIDTH>(in, extent, starts[step][0] + columns[step], 0, own);
+        if (starts[step][1] >= 0) windows[step][1] = fetch_window<WIDTH>(in, extent, starts[step][1] - own, own, WIDTH);
+    }
+#pragma unroll
+    for (int step = 0; step < STEPS; step++) {
+        const i32 own = least(COLUMNS - columns[step], WIDTH);
+        const i64 at = first + (step * THREADS + thread_index()) * WIDTH;
+        Vec<To, WIDTH> y = convert(stitch(cut(windows[step][0]), cut(windows[step][1]), own));
+        if (starts[step][0] < 0) y = stitch(filled<To, WIDTH>(pad), y, own);
+        if (starts[step][1] < 0 && own < WIDTH) y = stitch(y, filled<To, WIDTH>(pad), own);
+        if (at >= 0 && at + WIDTH <= rows * COLUMNS) store(out + at, y);
+        else
+#pragma unroll
+            for (int i = 0; i < WIDTH; i++)
+                if (at + i >= 0 && at + i < rows * COLUMNS) out[at + i] = get(y, i);
+    }
+}
