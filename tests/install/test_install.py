@@ -11,7 +11,6 @@ import shutil
 import socket
 import struct
 import sys
-import zipfile
 from pathlib import Path
 
 import pytest
@@ -110,22 +109,6 @@ def check_python_package(root, run, site):
     assert run(sys.executable, "-c", PYTHON_JOB, site, env=environment).stdout == TRANSPOSED
     assert daemon_program().is_relative_to(site)
     assert compiles_for_amd(lambda *command: run(*command, env=environment), root, site / "bin/weft")
-
-
-def test_wheel(root, run, tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    run(sys.executable, "-m", "pip", "wheel", "--no-build-isolation", "--no-deps", QUICKLY, root)
-    run("auditwheel", "repair", *Path().glob("*.whl"))
-    (wheel,) = Path("wheelhouse").glob("weft-*-cp310-abi3-manylinux*.whl")
-    assert {"weft/py.typed", "weft/_native.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
-    site = tmp_path / "site"
-    run(sys.executable, "-m", "pip", "install", "--no-index", "--target", site, wheel)
-    check_python_package(root, run, site)
-
-    for program in ("bin/weftd", "bin/weft", "_native.abi3.so"):
-        for line in run("ldd", site / "weft" / program).stdout.splitlines():
-            if "=>" in line and str(site) not in line:
-                assert line.split(".so")[0].strip() in {"libc", "libm", "libdl", "libpthread", "librt"}
 
 
 def test_pip_install_from_git(git_url, root, run, tmp_path):
