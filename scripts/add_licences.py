@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 COMPILED_IN = ["include/dlpack/dlpack.h"]
+MISLABELLED = {"dlpack": "Apache-2.0"}  # as its own text says
 
 
 def packages_in(wheel: Path, prefix: Path) -> list[dict[str, Any]]:
@@ -28,7 +29,8 @@ def main(prefix: Path, wheel: Path) -> None:
         texts = Path(package["extracted_package_dir"], "info/licenses")
         shutil.copytree(texts, info / "licenses" / f"{package['name']}-{package['version']}")
 
-    expression = " AND ".join(dict.fromkeys(["MIT", *(package["license"] for package in packages)]))
+    licences = (MISLABELLED.get(package["name"], package["license"]) for package in packages)
+    expression = " AND ".join(dict.fromkeys(["MIT", *licences]))
     added = sorted(
         file.relative_to(info / "licenses") for file in info.glob("licenses/*/**/*") if file.is_file()
     )

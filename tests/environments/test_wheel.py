@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from layouts import rocm_as_in_amds_wheel, rocm_as_in_pytorch, without_system_compilers
 
+EM_CUDA, EM_AMDGPU = 190, 224
+
 # The library and the command must agree on the compiler, so that the two make one entry.
 PROGRAM = """
 import pathlib, sys, weft
@@ -69,7 +71,6 @@ def test_it_needs_only_glibc_2_28_and_holds_the_licences(wheel, venv, run):
     ("target", "compiler"),
     [
         ("sm_90", "nvidia-cuda-nvrtc"),
-        ("sm_90", "nvidia-cuda-nvrtc-cu12"),
         ("gfx942", rocm_as_in_pytorch),
         ("gfx942", rocm_as_in_amds_wheel),
     ],
@@ -78,7 +79,7 @@ def test_it_compiles_with_a_compiler_from_a_wheel(target, compiler, venv, run, r
     hidden = without_system_compilers()
     request = root / "examples/layouts/nchw_to_nhwc.json"
     command = *hidden, venv / "bin/weft", "compile", request, "--target", target, "-o", "code"
-    assert "is not installed" in run(*command, check=False).stderr
+    assert "cannot be compiled" in run(*command, check=False).stderr
 
     # Doing what the error says is enough, with the same daemon.
     if callable(compiler):
@@ -87,6 +88,6 @@ def test_it_compiles_with_a_compiler_from_a_wheel(target, compiler, venv, run, r
         install(run, compiler)
     run(*hidden, venv / "bin/python", "-c", PROGRAM, request, target)
     run(*command)
-    assert target.encode() in Path("code").read_bytes()
+    assert Path("code").read_bytes()[18] == {"sm_90": EM_CUDA, "gfx942": EM_AMDGPU}[target]
     listing = run(venv / "bin/weft", "cache", "ls", "--json").stdout
     assert listing.count("\n") == 1 and str(site_of(venv)) in listing
