@@ -7,6 +7,8 @@
 
 enum { USUAL_THREADS = 128, USUAL_SLOTS = 16, MOST_SEEDS = 32 };
 
+static const double NEAR = 1.02;
+
 typedef enum { DIGIT_WIDTH, DIGIT_LANES, DIGIT_WAVES, DIGIT_DEPTH, DIGIT_COUNT } Digit;
 
 typedef struct {
@@ -43,8 +45,11 @@ static void normalise(Spread *spread) {
     }
 }
 
-static bool are_same(const Spread *a, const Spread *b) {
-    bool is_same = a->braid == b->braid;
+// The model chooses what a spread stages, unless the search has `restaged` it.
+static bool is_met(const Candidate *met, const Spread *b, bool is_restaged) {
+    const Spread *a = &met->spread;
+    bool is_same =
+        a->braid == b->braid && met->is_restaged == is_restaged && (!is_restaged || a->staged == b->staged);
     for (int s = 0; is_same && s < a->braid->count; s++) {
         Digits x = a->digits[s], y = b->digits[s];
         is_same = x.width == y.width && x.lanes == y.lanes && x.waves == y.waves && x.depth == y.depth;
@@ -52,7 +57,7 @@ static bool are_same(const Spread *a, const Spread *b) {
     return is_same;
 }
 
-static int *table_entry(const Climber *climber, const Spread *spread) {
+static int *table_entry(const Climber *climber, const Spread *spread, bool is_restaged) {
     uint64_t hash = (uint64_t)(spread->braid - climber->search->braids);
     for (int s = 0; s < spread->braid->count; s++) {
         Digits d = spread->digits[s];
@@ -61,32 +66,47 @@ static int *table_entry(const Climber *climber, const Spread *spread) {
     }
     for (hash = hash * UINT64_C(0x9E3779B97F4A7C15) >> 32;; hash++) {
         int *entry = &climber->table[hash % (uint64_t)climber->table_size];
-        if (!*entry || are_same(&climber->met[*entry - 1].spread, spread))
+        if (!*entry || is_met(&climber->met[*entry - 1], spread, is_restaged))
             return entry;
     }
 }
 
 // NULL if it is not allowed, or the budget is spent.
-static const Candidate *weigh(Climber *climber, Spread spread) {
+static const Candidate *weigh(Climber *climber, Spread spread, bool is_restaged) {
     const Search *search = climber->search;
-    normalise(&spread);
-    spread.staged = 0;
     if ((search->threads && spread_threads(&spread) != search->threads) ||
         spread_slots(&spread, UINT32_MAX) > search->most_slots)
         return NULL;
-    int *entry = table_entry(climber, &spread);
+    int *entry = table_entry(climber, &spread, is_restaged);
     if (!*entry && climber->count < climber->budget && spread_is_sound(&spread)) {
-        Verdict verdict = model_weigh(search->model, &spread, !search->any_pointer);
-        climber->met[climber->count] = (Candidate){spread, verdict};
+        Verdict verdict = model_weigh(search->model, &spread, !search->any_pointer && !is_restaged);
+        climber->met[climber->count] = (Candidate){spread, verdict, is_restaged};
         *entry = ++climber->count;
     }
     return *entry ? &climber->met[*entry - 1] : NULL;
 }
 
+static const Candidate *better(const Candidate *a, const Candidate *b) {
+    return !a || (b && b->verdict.score < a->verdict.score) ? b : a;
+}
+
+// One that comes near the best is also tried with each heavy stream staged the other way.
 static void consider(Climber *climber, const Spread *spread, const Candidate **best) {
-    const Candidate *candidate = weigh(climber, *spread);
-    if (candidate && (!*best || candidate->verdict.score < (*best)->verdict.score))
-        *best = candidate;
+    const Search *search = climber->search;
+    const Sweep *sweep = spread->braid->sweep;
+    Spread own = *spread;
+    normalise(&own);
+    own.staged = 0;
+    const Candidate *candidate = weigh(climber, own, false);
+    *best = better(*best, candidate);
+    if (!candidate || search->any_pointer || own.braid->count < 2 ||
+        candidate->verdict.score > NEAR * (*best)->verdict.score)
+        return;
+    for (int i = 0; i < sweep->stream_count && i < 64; i++) {
+        own.staged = candidate->spread.staged ^ bit(i);
+        if (sweep->streams[i].can_be_staged && stream_is_heavy(search->model, i))
+            *best = better(*best, weigh(climber, own, true));
+    }
 }
 
 // Also tries it with the strands that `from` held whole still held whole.

@@ -8,6 +8,7 @@
 typedef struct {
     Spread spread;
     Verdict verdict;
+    bool is_restaged; // other than the model would have it
 } Candidate;
 
 typedef struct {

@@ -6,36 +6,37 @@
 
 // What a written byte costs memory beside a read one. And what memory loses at the start of each run, in
 // bytes: less if the next block goes on with the run, and more if a written run does not fill its sectors.
-static const double WRITE_WEIGHT = 1.08;
-static const double READ_WEIGHT = 0.91;
-static const double READ_RUN = 7.8;
-static const double WRITE_RUN = 17;
-static const double CONTINUED_RUN = 0.44;
-static const double RAGGED_RUN = 12;
+static const double WRITE_WEIGHT = 1.04;
+static const double READ_WEIGHT = 0.87;
+static const double READ_RUN = 11;
+static const double WRITE_RUN = 11;
+static const double CONTINUED_READ = 0.83;
+static const double CONTINUED_WRITE = 0.34;
+static const double RAGGED_RUN = 9.3;
 
 // In cycles between a unit and the cache: a sector loaded, a sector stored, one that is stored in part, a
 // line that a store touches, and an element of an atomic.
-static const double LOADED_SECTOR = 0.27;
-static const double STORED_SECTOR = 0.44;
-static const double PARTIAL_SECTOR = 0.86;
-static const double STORED_LINE = 2.8;
-static const double ATOMIC_ELEMENT = 2.1;
+static const double LOADED_SECTOR = 0.17;
+static const double STORED_SECTOR = 0.35;
+static const double PARTIAL_SECTOR = 0.68;
+static const double STORED_LINE = 3.1;
+static const double ATOMIC_ELEMENT = 3.8;
 
 // In cycles of the first cache: a line that an access touches, and a word from each lane in shared memory.
 static const double TOUCHED_LINE = 1.5;
-static const double SHARED_WORD = 0.92;
+static const double SHARED_WORD = 0.6;
 
 // In instructions: a thread's start, a division of indices, an access with its address, moving a staged
 // vector, and putting a packed element in its place.
-static const double START = 41;
+static const double START = 38;
 static const double DIVISION = 12;
-static const double ACCESS = 1.6;
+static const double ACCESS = 4.9;
 static const double STAGED_MOVE = 12;
-static const double PACKING = 0.89;
+static const double PACKING = 0.87;
 
 // Of a load that waits for another, beside one that does not; and of reading a row again from the cache.
-static const double LATER_WAIT = 0.44;
-static const double SECOND_READING = 0.14;
+static const double LATER_WAIT = 0.61;
+static const double SECOND_READING = 0.085;
 
 // The instructions for one point of these axes.
 struct Work {
@@ -107,7 +108,7 @@ static double stream_bytes(const Probe *probe, const Stream *stream, Sizes sizes
 Model *model_new(const Probe *probe, const Chip *chip) {
     const Sweep *sweep = probe->sweep;
     Model *model = ARENA_NEW(sweep->pool->arena, Model, 1);
-    *model = (Model){.chip = chip, .probe = probe};
+    *model = (Model){.chip = chip, .probe = probe, .value_words = 1};
     for (Sizes sizes = 0; sizes < SIZES_COUNT; sizes++) {
         model->bytes[sizes] = ARENA_NEW(sweep->pool->arena, double, sweep->stream_count);
         for (int i = 0; i < sweep->stream_count; i++)
@@ -120,7 +121,12 @@ Model *model_new(const Probe *probe, const Chip *chip) {
             add_work(model, node->b->axes, 10); // the shared reciprocal
         model->depth = (int)max64(model->depth, sweep->facts[node->id].depth);
         model->height = (int)max64(model->height, sweep->facts[node->id].height);
+        if (node->type == TYPE_F64)
+            model->value_words = 2;
     }
+    model->values_wait = model->height > 0;
+    for (int s = 0; s < sweep->store_count; s++)
+        model->values_wait |= sweep->store_count > 1 && sweep->stores[s]->combine != COMBINE_SET;
     return model;
 }
 
@@ -291,7 +297,7 @@ static double memory_bytes(const Tiling *tiling, int index, const Layout *layout
     double asked = layout->tile_elements * DTYPES[stream->view->dtype].bits / 8;
     double lost = stream->is_written ? WRITE_RUN + RAGGED_RUN * layout->tile.misalignment : READ_RUN;
     if (layout->is_continued)
-        lost *= CONTINUED_RUN;
+        lost *= stream->is_written ? CONTINUED_WRITE : CONTINUED_READ;
     double weight = stream->is_written ? WRITE_WEIGHT : READ_WEIGHT + SECOND_READING * (passes - 1);
     return tiling->model->bytes[SIZES_LARGE][index] * (weight + layout->tile.runs * lost / asked);
 }

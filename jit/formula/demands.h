@@ -10,7 +10,9 @@ typedef struct {
     const Probe *probe;
     double *bytes[SIZES_COUNT]; // by stream: that it must move
     struct Work *work;
-    int work_count, depth, height;
+    int work_count, depth, height; // the last two are the most in Facts
+    int value_words;               // registers that a real takes
+    bool values_wait;              // for a reduction, before they are used again
 } Model;
 
 Model *model_new(const Probe *probe, const Chip *chip);

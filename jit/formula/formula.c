@@ -27,6 +27,8 @@ static int compare_candidates(const void *x, const void *y) {
         return a->verdict.score < b->verdict.score ? -1 : 1;
     if (a->spread.braid != b->spread.braid)
         return a->spread.braid < b->spread.braid ? -1 : 1;
+    if (a->spread.staged != b->spread.staged)
+        return a->spread.staged < b->spread.staged ? -1 : 1;
     return memcmp(a->spread.digits, b->spread.digits, sizeof a->spread.digits);
 }
 

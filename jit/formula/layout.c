@@ -19,10 +19,31 @@ static int64_t lowest_bit(int64_t a, int64_t b) {
     return (a | b) & -(a | b);
 }
 
+// Neighbours along an axis may be neighbours in memory at the points that were tried, and yet not everywhere,
+// as in a roll. Gives how many of them provably lie at fixed distances.
+static int64_t provable_run(const Sweep *sweep, int operand, int axis) {
+    ExprPool *pool = sweep->pool;
+    Expr *offset = sweep->sites[operand].offset, *point[MAX_RANK];
+    for (int k = 0; k < sweep->graph->axis_count; k++)
+        point[k] = expr_axis(pool, k, sweep->lengths[k]);
+    for (int64_t run = MOST_VECTOR_ELEMENTS; offset && run > 1; run /= 2) {
+        Expr *first =
+            expr_axis(pool, axis, expr_div_by(pool, expr_plus(pool, sweep->lengths[axis], run - 1), run));
+        point[axis] = first = expr_times(pool, first, run);
+        Expr *begin = expr_substitute(pool, offset, point);
+        point[axis] = expr_plus(pool, first, min64(run, sweep->lengths[axis]->high) - 1);
+        if (expr_is_const(expr_sub(pool, expr_substitute(pool, offset, point), begin)))
+            return run < MOST_VECTOR_ELEMENTS ? run : BEST_ALIGNMENT;
+    }
+    return offset ? 1 : BEST_ALIGNMENT;
+}
+
 // Gives the alignment that is left where the strand's axes wrap.
 static int64_t measure_strand(Probe *probe, int operand, const Strand *strand, int64_t *of_bit) {
     int64_t origin = offset_at(probe, operand, strand, 0), length = 1, alignment = BEST_ALIGNMENT;
     int64_t step = offset_at(probe, operand, strand, 1) - origin;
+    if (abs64(step) == 1)
+        alignment = provable_run(probe->sweep, operand, strand->axes[0]);
     for (int i = 0; i < strand->count && length < INT32_MAX; i++) {
         int64_t jump = offset_at(probe, operand, strand, length) - origin;
         if (jump != saturating_product(step, length))

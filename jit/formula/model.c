@@ -7,39 +7,39 @@
 // What one compute unit gets through.
 static const double MEMORY_BYTES_PER_CYCLE = 13;
 static const double LANES_PER_CYCLE = 120;
-static const double CYCLES_PER_BLOCK = 160;
+static const double CYCLES_PER_BLOCK = 170;
 
 // A block's life, in cycles: while memory is busy, and where it has the chip to itself. It waits for a share
 // of its own demands too, which is why a unit wants more than one block.
 static const double BUSY_LATENCY = 1100;
-static const double OWN_MEMORY = 0.24;
-static const double OWN_ISSUE = 0.54;
-static const double TAIL = 0.5; // of the last blocks' time, in which units fall idle
-static const double IDLE_LATENCY = 170;
-static const double LAUNCH_LATENCY = 2500;
-static const double BARRIER_LATENCY = 59;
-static const double EXCHANGE_LATENCY = 24;
-static const double INSTRUCTION_LATENCY = 1.6;
+static const double OWN_MEMORY = 0.13;
+static const double OWN_ISSUE = 0.37;
+static const double TAIL = 0.36; // of the last blocks' time, in which units fall idle
+static const double IDLE_LATENCY = 130;
+static const double LAUNCH_LATENCY = 2700;
+static const double BARRIER_LATENCY = 84;
+static const double EXCHANGE_LATENCY = 22;
+static const double INSTRUCTION_LATENCY = 1.3;
 
 // A thread's registers: in any case, for each word that it loads, and for each slot, whose value either waits
 // for a reduction or is stored as soon as it is made.
 static const double BASE_REGISTERS = 24;
-static const double REGISTERS_PER_WORD = 0.55;
-static const double REGISTERS_PER_WAITING_SLOT = 0.89;
-static const double REGISTERS_PER_SLOT = 0.13;
+static const double REGISTERS_PER_WORD = 0.87;
+static const double REGISTERS_PER_WAITING_SLOT = 1;
+static const double REGISTERS_PER_SLOT = 0.045;
 
 // How much the time at small sizes counts beside that at large ones, and an instruction to compile.
-#define SMALL_WEIGHT 0.15
+#define SMALL_WEIGHT 0.25
 #define CODE_WEIGHT 2e-5
 
 // AMD's units have twice the registers, but take more for the same code.
-enum { UNIT_REGISTERS = 65536, MOST_REGISTERS = 128, REGISTER_MARGIN = 12 };
+enum { UNIT_REGISTERS = 65536, MOST_REGISTERS = 128, REGISTER_MARGIN = 8 };
 enum { MOST_RESIDENT_BLOCKS = 32, ENOUGH_THREADS = 1024, SHARED_RESERVE = 1024 };
 
 static int registers_of(const Model *model, const Spread *spread, const Demands *demands) {
-    bool waits = model->height && !spread_looped(spread);
-    double for_slots =
-        spread_slots(spread, UINT32_MAX) * (waits ? REGISTERS_PER_WAITING_SLOT : REGISTERS_PER_SLOT);
+    bool waits = model->values_wait && !spread_looped(spread);
+    double for_slots = model->value_words * spread_slots(spread, UINT32_MAX) *
+                       (waits ? REGISTERS_PER_WAITING_SLOT : REGISTERS_PER_SLOT);
     return (int)smaller(
         BASE_REGISTERS + REGISTERS_PER_WORD * demands->loaded_words + demands->results + for_slots, 1e4);
 }
@@ -51,7 +51,7 @@ static int resident_blocks(const Chip *chip, int threads, int registers, int sha
 }
 
 int model_least_resident(const Verdict *verdict, int threads) {
-    int64_t room = UNIT_REGISTERS / (verdict->registers + REGISTER_MARGIN);
+    int64_t room = UNIT_REGISTERS / (verdict->registers * 5 / 4 + REGISTER_MARGIN);
     return (int)max64(1, min64(room, ENOUGH_THREADS) / threads);
 }
 

@@ -89,8 +89,10 @@ static void make_mover(Stage *stage, Thread *thread, int elements, int width) {
         places[stage->order[i]] = ARENA_NEW(pool->arena, Expr *, slots);
     for (int slot = 0; slot < slots; slot++) {
         Expr *vector = expr_plus(pool, thread->number, (int64_t)slot / width * threads);
-        Expr *rest = stage->flat[slot] = expr_plus(pool, expr_times(pool, vector, width), slot % width);
         stage->exists[slot] = expr_less(pool, vector, expr_const(pool, elements / width));
+        // Kept within the tile, its digits add up to an offset again.
+        vector = expr_min(pool, vector, expr_const(pool, elements / width - 1));
+        Expr *rest = stage->flat[slot] = expr_plus(pool, expr_times(pool, vector, width), slot % width);
         for (int i = 0; i < stage->count; i++) {
             int extent = extent_of(thread, stage->order[i]);
             places[stage->order[i]][slot] = i + 1 < stage->count ? expr_mod_by(pool, rest, extent) : rest;
