@@ -63,12 +63,12 @@ const char *library_format(Library *library, Dtype dtype) {
 }
 
 const char *library_atomic_add(Library *library, Dtype dtype) {
-    library_use(library, FORMATS[dtype].name ? PART_ATOMIC16 : PART_ATOMIC);
+    library_use(library, FORMATS[dtype].name ? PART_ADD16 : PART_ADD);
     if (FORMATS[dtype].name)
-        return arena_printf(library->arena, "atomic_add_narrow<%s>", library_format(library, dtype));
+        return arena_printf(library->arena, "atomic_add_vector_narrow<%s>", library_format(library, dtype));
     if (DTYPES[dtype].kind == KIND_FLOAT)
-        return dtype == DTYPE_F64 ? "atomic_add<double>" : "atomic_add<float>";
-    return arena_printf(library->arena, "atomic_add<u%d>", DTYPES[dtype].bits);
+        return dtype == DTYPE_F64 ? "atomic_add_vector<double>" : "atomic_add_vector<float>";
+    return arena_printf(library->arena, "atomic_add_vector<u%d>", DTYPES[dtype].bits);
 }
 
 void library_emit(const Library *library, Text *out) {

@@ -44,7 +44,7 @@ typedef struct {
 // With the parts that it needs.
 void library_use(Library *library, Part part);
 
-// The struct that converts a float narrower than f32, and the function that adds to one element atomically.
+// The struct that converts a float narrower than f32, and the function that adds a Vec atomically.
 const char *library_format(Library *library, Dtype dtype);
 const char *library_atomic_add(Library *library, Dtype dtype);
 

@@ -15,12 +15,12 @@ static const double CONTINUED_WRITE = 0.34;
 static const double RAGGED_RUN = 9.3;
 
 // In cycles between a unit and the cache: a sector loaded, a sector stored, one that is stored in part, a
-// line that a store touches, and an element of an atomic.
+// line that a store touches, and an atomic of one lane.
 static const double LOADED_SECTOR = 0.17;
 static const double STORED_SECTOR = 0.35;
 static const double PARTIAL_SECTOR = 0.68;
 static const double STORED_LINE = 3.1;
-static const double ATOMIC_ELEMENT = 3.8;
+static const double ATOMIC = 1;
 
 // In cycles of the first cache: a line that an access touches, and a word from each lane in shared memory.
 static const double TOUCHED_LINE = 1.5;
@@ -251,8 +251,7 @@ static Demands direct_demands(const Tiling *tiling, const Stream *stream, const 
     demands.cache_cycles =
         issued * store_cycles(sectors_in(layout->access, chip), layout->lines, lanes * bytes, chip);
     if (stream->combine != COMBINE_SET || bytes < 1)
-        demands.cache_cycles =
-            2 * demands.cache_cycles + ATOMIC_ELEMENT * layout->tile_elements * (bytes < 1 ? 4 : 1);
+        demands.cache_cycles = 2 * demands.cache_cycles + ATOMIC * layout->tile_elements / layout->width;
     if (dtype_is_packed(stream->view->dtype))
         demands.instructions += PACKING * layout->elements;
     return demands;
@@ -279,7 +278,7 @@ static Demands staged_demands(const Tiling *tiling, const Stream *stream, const 
         demands.cache_cycles = store_cycles(sectors, lines, layout->tile_elements * type->bits / 8, chip);
     }
     if (stream->is_written && bytes < 1)
-        demands.cache_cycles += 4 * ATOMIC_ELEMENT * layout->tile_elements;
+        demands.cache_cycles += ATOMIC * layout->tile_elements;
     if (dtype_is_packed(stream->view->dtype))
         demands.instructions += 2 * PACKING * layout->elements;
     return demands;

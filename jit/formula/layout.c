@@ -198,7 +198,7 @@ static Footprint footprint(const Steps *steps, int by, int64_t span, int bits, i
 Layout layout_of(const Spread *spread, int stream, const Chip *chip) {
     const Stream *own = &spread->braid->sweep->streams[stream];
     int bits = DTYPES[own->view->dtype].bits;
-    int64_t most = own->combine != COMBINE_SET ? 1 : max64(1, 8 * spread_widest(spread, own->view) / bits);
+    int64_t most = max64(1, 8 * stream_widest(spread, own, chip) / bits);
     Steps steps;
     find_steps(&steps, spread, stream);
     Layout layout = {.elements = steps.copies, .tile_elements = steps.copies};

@@ -95,6 +95,15 @@ int spread_widest(const Spread *spread, const View *view) {
     return (int)max64(promised, gcd(WIDEST_BYTES, spread->braid->sweep->request->buffers[view->buffer].skew));
 }
 
+int stream_widest(const Spread *spread, const Stream *stream, const Chip *chip) {
+    const DtypeInfo *type = &DTYPES[stream->view->dtype];
+    int widest = spread_widest(spread, stream->view);
+    if (stream->combine == COMBINE_SET)
+        return widest;
+    bool is_wide = stream->combine == COMBINE_ADD && type->kind == KIND_FLOAT && type->size <= 4;
+    return is_wide ? (int)max64(type->size, min64(widest, chip->atomic_bytes)) : type->size;
+}
+
 // The source must suit waves of any size, whichever the plan was made for.
 int spread_scratch_bytes(const Spread *spread, uint32_t strands, int values, int size) {
     int bits = spread_thread_bits(spread, strands);

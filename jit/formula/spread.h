@@ -84,8 +84,9 @@ int spread_thread_bits(const Spread *spread, uint32_t strands);
 Expr *spread_steps(const Spread *spread, int strand);
 Expr *spread_tiles(const Spread *spread);
 
-// The most bytes that one access to a view may move.
+// The most bytes that one access to a view may move; and one of a stream, which may be atomic.
 int spread_widest(const Spread *spread, const View *view);
+int stream_widest(const Spread *spread, const Stream *stream, const Chip *chip);
 
 // Shared memory for reducing `values` in each thread over some strands.
 int spread_scratch_bytes(const Spread *spread, uint32_t strands, int values, int size);

@@ -27,6 +27,7 @@ typedef struct {
 typedef struct {
     Locals *locals;
     Memory *memory;
+    Combine combine;
     Key *keys, *end;
     Vector *vectors;
     int count;
@@ -43,9 +44,10 @@ static int compare_keys(const void *x, const void *y) {
 }
 
 static Key *end_of_entry(const Batch *batch, Key *first) {
-    Key *key = first;
-    while (key < batch->end && key->touch->site.offset == first->touch->site.offset &&
-           key->part == first->part && key->touch->site.valid == first->touch->site.valid)
+    Key *key = first + 1;
+    while (batch->combine == COMBINE_SET && key < batch->end &&
+           key->touch->site.offset == first->touch->site.offset && key->part == first->part &&
+           key->touch->site.valid == first->touch->site.valid)
         key++;
     return key;
 }
@@ -58,8 +60,8 @@ static Key *neighbour(const Batch *batch, Key *first, int distance) {
         __int128 gap = (__int128)key->constant - first->constant;
         if (gap > distance)
             break;
-        if (gap == distance && !key->is_placed &&
-            (!found || key->touch->site.valid == first->touch->site.valid))
+        bool is_alike = key->touch->site.valid == first->touch->site.valid;
+        if (gap == distance && !key->is_placed && (is_alike || (!found && batch->combine == COMBINE_SET)))
             found = key;
     }
     return found;
@@ -99,10 +101,10 @@ static void find_part(const Batch *batch, Vector *vector) {
                batch->memory->pointer, number);
 }
 
-static Batch group(Locals *locals, Memory *memory, Touch *touches, int count, bool one_by_one) {
+static Batch group(Locals *locals, Memory *memory, Touch *touches, int count, Combine combine) {
     ExprPool *pool = locals->printer->pool;
     Key *keys = ARENA_NEW(pool->arena, Key, count);
-    Batch batch = {locals, memory, keys, keys, ARENA_NEW(pool->arena, Vector, count), 0};
+    Batch batch = {locals, memory, combine, keys, keys, ARENA_NEW(pool->arena, Vector, count), 0};
     for (Touch *touch = touches; touch < touches + count; touch++) {
         Site site = touch->site;
         int64_t constant = expr_constant(site.offset);
@@ -115,8 +117,7 @@ static Batch group(Locals *locals, Memory *memory, Touch *touches, int count, bo
         if (key->is_placed)
             continue;
         Vector *vector = &batch.vectors[batch.count++];
-        *vector = one_by_one ? (Vector){1, {key}, key->touch->site.valid, true, NULL, NULL}
-                             : vector_from(&batch, key);
+        *vector = vector_from(&batch, key);
         memory->widest_used =
             (int)max64(memory->widest_used, ceil_div((int64_t)vector->count * memory->bits, 8));
         print_expect(locals->printer, vector->whole);
@@ -211,7 +212,7 @@ void memory_load(Locals *locals, Memory *memory, Touch *touches, int count) {
     Printer *printer = locals->printer;
     for (int i = 0; i < count; i++)
         touches[i].value = local_const(locals, TYPE_ELEMENT, memory->dtype, 0);
-    Batch batch = group(locals, memory, touches, count, false);
+    Batch batch = group(locals, memory, touches, count, COMBINE_SET);
     for (const Vector *vector = batch.vectors; vector < batch.vectors + batch.count; vector++) {
         const char *name = print_name(printer, "x");
         load_vector(&batch, vector, name);
@@ -224,27 +225,22 @@ void memory_load(Locals *locals, Memory *memory, Touch *touches, int count) {
     }
 }
 
-static const char *atomic_function(const Batch *batch, Combine combine) {
-    Dtype dtype = batch->memory->dtype;
+static void store_element(const Batch *batch, const Vector *vector) {
     Locals *locals = batch->locals;
-    if (combine == COMBINE_ADD)
-        return library_atomic_add(locals->library, dtype);
-    library_use(locals->library, PART_EXTREME);
-    return FORMAT(locals, "atomic_extreme<%s, %s>", combine == COMBINE_MAX ? "Highest" : "Lowest",
-                  dtype == DTYPE_F32 ? "float" : DTYPES[dtype].name);
-}
-
-static void store_element(const Batch *batch, const Vector *vector, Combine combine) {
-    Locals *locals = batch->locals;
+    const Memory *memory = batch->memory;
     const char *value = local_text(locals, vector->values[0]), *to = address(batch, vector, "");
-    if (combine != COMBINE_SET) {
-        print_line(locals->printer, "%s(%s, (%s)%s);", atomic_function(batch, combine), to,
-                   storage_type(batch->memory->bits), value);
+    if (batch->combine == COMBINE_SET) {
+        library_use(locals->library, PART_PARTIAL);
+        print_line(locals->printer, "store_bits<%d>(%s, %s, %s);", memory->bits, to,
+                   print_expr(locals->printer, shift_in_byte(batch, vector)), value);
         return;
     }
-    library_use(locals->library, PART_PARTIAL);
-    print_line(locals->printer, "store_bits<%d>(%s, %s, %s);", batch->memory->bits, to,
-               print_expr(locals->printer, shift_in_byte(batch, vector)), value);
+    ARENA_ASSERT(locals->printer->pool->arena, vector->count == 1);
+    library_use(locals->library, PART_EXTREME);
+    print_line(locals->printer, "atomic_extreme<%s, %s>(%s, (%s)%s);",
+               batch->combine == COMBINE_MAX ? "Highest" : "Lowest",
+               memory->dtype == DTYPE_F32 ? "float" : DTYPES[memory->dtype].name, to,
+               storage_type(memory->bits), value);
 }
 
 static void store_vector(const Batch *batch, const Vector *vector) {
@@ -255,7 +251,10 @@ static void store_vector(const Batch *batch, const Vector *vector) {
                *to = address(batch, vector, "");
     const char *type = FORMAT(locals, "Vec<%s, %d>", storage_type(bits), vector_length(batch, vector));
     if (vector->is_uniform) {
-        print_line(printer, "%s(%s, %s%s);", is_split(batch) ? "store_parts" : "store", to, type, words);
+        const char *function = is_split(batch) ? "store_parts" : "store";
+        if (batch->combine == COMBINE_ADD)
+            function = library_atomic_add(locals->library, batch->memory->dtype);
+        print_line(printer, "%s(%s, %s%s);", function, to, type, words);
         return;
     }
     const char *name = print_name(printer, "y");
@@ -281,7 +280,7 @@ static Local **values_of_vector(const Batch *batch, const Vector *vector) {
 // Neighbours that have one condition share its `if`.
 void memory_store(Locals *locals, Memory *memory, Touch *touches, int count, Combine combine) {
     Printer *printer = locals->printer;
-    Batch batch = group(locals, memory, touches, count, combine != COMBINE_SET);
+    Batch batch = group(locals, memory, touches, count, combine);
     Vector *end = batch.vectors + batch.count;
     for (Vector *first = batch.vectors, *last; first < end; first = last) {
         bool has_test = first->is_uniform && !expr_is(first->whole, 1);
@@ -294,8 +293,8 @@ void memory_store(Locals *locals, Memory *memory, Touch *touches, int count, Com
         if (has_test)
             print_open(printer, "if (%s)", print_expr(printer, first->whole));
         for (const Vector *vector = first; vector < last; vector++)
-            if (combine != COMBINE_SET || vector->count * memory->bits < 8)
-                store_element(&batch, vector, combine);
+            if (combine == COMBINE_MAX || combine == COMBINE_MIN || vector->count * memory->bits < 8)
+                store_element(&batch, vector);
             else
                 store_vector(&batch, vector);
         if (has_test)

@@ -28,7 +28,7 @@ typedef struct {
 // Sets each `value`, which is 0 where nothing is read.
 void memory_load(Locals *locals, Memory *memory, Touch *touches, int count);
 
-// Elements are combined with what is there one by one, even where two have one site.
+// Where elements combine with what is there, each does so, even if two have one site.
 void memory_store(Locals *locals, Memory *memory, Touch *touches, int count, Combine combine);
 
 #endif

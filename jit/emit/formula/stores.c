@@ -119,6 +119,7 @@ static Pending prepare_stream(Frame *frame, const Stream *stream, Local **const 
 
 static void make_stores(Thread *thread, Pending pending) {
     Memory memory = memory_of_view(thread, pending.stream->view);
+    memory.widest = stream_widest(thread->spread, pending.stream, thread->chip);
     memory_store(&thread->locals, &memory, pending.touches, pending.count, pending.stream->combine);
     note_access(thread, pending.stream->view, &memory, true);
 }
