@@ -103,6 +103,36 @@ Test(host, faults_are_reported_and_the_next_launch_is_clean) {
     cr_expect_not_null(launch(1, 2 * THREADS, &(int32_t){0}), "a block past the launch bounds");
 }
 
+// Sums over each wave, and passes the sum on through shared memory. `fault` breaks a step.
+Test(host, lanes_exchange_as_strictly_as_threads_meet_at_barriers) {
+    HostModuleLaunch *launch =
+        load("extern \"C\" u32 host_exchange(u32 word, int bit);\n"
+             "WEFT_KERNEL(256, 1) weft_move(i32 *out, i32 fault) {\n"
+             "    WEFT_SHARED(bytes, 1024);\n"
+             "    i32 *tile = (i32 *)bytes, t = thread_index(), x = t;\n"
+             "    for (int bit = 1; bit < 32; bit *= 2)\n"
+             "        if (fault != 1 || t != 77) x += host_exchange(x, fault == 2 && t == 9 ? 1 : bit);\n"
+             "    tile[t] = x;\n"
+             "    if (fault == 3) host_exchange(x, 1);\n"
+             "    else barrier();\n"
+             "    out[block_index() * 256 + t] = tile[255 - t];\n"
+             "}\n");
+    static const char *const FAULTS[] = {NULL, "did not reach", "different ones", NULL};
+    for (int32_t fault = 0; fault <= 3; fault++) {
+        int32_t out[BLOCKS * THREADS] = {0};
+        struct {
+            int32_t *out, fault;
+        } arguments = {out, fault};
+        const char *text = launch(BLOCKS, THREADS, &arguments);
+        bool is_right = true;
+        for (int i = 0; i < BLOCKS * THREADS; i++)
+            is_right &= out[i] == 1024 * ((THREADS - 1 - i % THREADS) / 32) + 496;
+        cr_expect(FAULTS[fault] ? text && strstr(text, FAULTS[fault]) : !text, "fault %d gave %s", fault,
+                  text ? text : "nothing");
+        cr_expect_eq(is_right, fault == 0, "fault %d", fault);
+    }
+}
+
 Test(host, shared_memory_is_aligned_garbage_in_every_block) {
     HostModuleLaunch *launch = load("WEFT_KERNEL(1, 1) weft_move(u8 *out) {\n"
                                     "    WEFT_SHARED(first, 3);\n"
