@@ -88,6 +88,16 @@ template <int COUNT, int AT_ONCE, class T, class Visit> WEFT_DEVICE void each_el
         }
 }
 
+// A complex number is aligned only to its parts.
+template <class T> WEFT_DEVICE T load_element(const T *at) {
+    if constexpr (sizeof(T) == 8) return ((const u32 *)at)[0] | (u64)((const u32 *)at)[1] << 32;
+    else return *at;
+}
+template <class T> WEFT_DEVICE void store_element(T *at, T x) {
+    if constexpr (sizeof(T) == 8) ((u32 *)at)[0] = (u32)x, ((u32 *)at)[1] = (u32)(x >> 32);
+    else *at = x;
+}
+
 // Drops the first element, and appends one.
 template <class T, int N> WEFT_DEVICE void rotate(Vec<T, N> &v, T last) {
     Vec<T, N> next = {};
@@ -184,7 +194,7 @@ WEFT_DEVICE void shuffle_rows(u8 *shared, In in, Out out, i64 rows, i64 tile, i6
                 if (c.last_row < left - g * S::ROWS) continue;
                 Vec<From, WIDTH> v = {};
                 each_element<WIDTH, (WIDTH < 4 ? WIDTH : 4)>(c, first + g * S::ROWS, left - g * S::ROWS,
-                                                             [&](int, bool exists, const From *at) { rotate(v, exists ? *at : From()); });
+                                                             [&](int, bool exists, const From *at) { rotate(v, exists ? load_element(at) : From()); });
                 stage(s, chosen, g, convert(v));
             }
         }
@@ -204,7 +214,7 @@ WEFT_DEVICE void shuffle_rows(u8 *shared, In in, Out out, i64 rows, i64 tile, i6
                 if (c.last_row < left - g * S::ROWS) continue;
                 Vec<To, WIDTH> y = unstage(s, chosen, g);
                 each_element<WIDTH, 1>(c, first + g * S::ROWS, left - g * S::ROWS, [&](int i, bool exists, To *at) {
-                    if (exists && !(holes >> i & 1)) *at = get(y, 0);
+                    if (exists && !(holes >> i & 1)) store_element(at, get(y, 0));
                     rotate(y, To());
                 });
             }

@@ -145,8 +145,8 @@ static void explain_alternatives(Printer *printer, const MovePlan *move) {
         print_line(printer,
                    "for other values, and pointers that are not aligned: a tile that is shaped at launch");
     else if (move->spare.route)
-        print_line(printer, "where a pointer is not aligned to those widths: %s",
-                   plan_text(&move->spare.route->plan));
+        print_line(printer, "where %sa pointer is not aligned to those widths: %s",
+                   move->is_large ? "a launch is small, or " : "", plan_text(&move->spare.route->plan));
 }
 
 static void explain_bytes(Printer *printer, const Goal *goal) {

@@ -32,7 +32,7 @@ static Expr *turns_of(const Route *route) {
 // A spare route with a few more tiles gets blocks for them, which stay idle otherwise. One with many more
 // loops.
 static bool spare_repeats(const MovePlan *move) {
-    return move->when ||
+    return move->when || move->is_large ||
            move->spare.cost.geometry.tiles > move->aligned.cost.geometry.tiles * SPARE_TILE_ALLOWANCE;
 }
 
@@ -50,6 +50,8 @@ static Expr *blocks_of(ExprPool *pool, const MovePlan *move) {
     if (move->when)
         return blocks_of_general_move(pool, move);
     Expr *tiles = turns_of(move->aligned.route);
+    if (move->is_large)
+        return expr_select(pool, move->is_large, tiles, move->spare.route->tiles);
     return move->spare.route && !spare_repeats(move) ? expr_max(pool, tiles, turns_of(move->spare.route))
                                                      : tiles;
 }
@@ -108,18 +110,19 @@ static void emit_spare_route(Kernel *kernel, const MovePlan *move, const char *f
         }
     }
     Expr *blocks = blocks_of(kernel->pool, move);
-    const char *tiles = print_expr(printer, turns_of(route));
-    bool repeats = spare_repeats(move);
+    bool repeats = spare_repeats(move), has_idle_blocks = blocks != turns_of(route);
+    const char *tiles = repeats || has_idle_blocks ? print_expr(printer, turns_of(route)) : NULL;
     if (repeats) {
         print_line(printer, "#pragma unroll 1");
         print_open(printer, "for (%s turn = %s; turn < %s; turn += %s)",
                    print_type(expr_add(kernel->pool, route->tiles, blocks)), first_tile, tiles,
                    print_expr(printer, blocks));
-    } else {
+    } else if (has_idle_blocks) {
         print_open(printer, "if (%s < %s)", first_tile, tiles);
     }
     emit_route(kernel, route, repeats ? "turn" : first_tile, repeats || kernel->strides);
-    print_close(printer);
+    if (repeats || has_idle_blocks)
+        print_close(printer);
     print_settle(printer, INDEX_DST_SKEW);
     print_settle(printer, INDEX_SRC_SKEW);
 }
@@ -159,9 +162,13 @@ static void emit_move(Kernel *kernel, const MovePlan *move, const char *tile) {
         emit_general_move(kernel, move, tile);
         return;
     }
-    if (move->spare.route)
-        print_open(printer, "if (%s)", alignment_test(kernel, route));
-    bool has_idle_blocks = blocks_of(kernel->pool, move) != turns_of(route);
+    const char *test = move->spare.route ? alignment_test(kernel, route) : NULL;
+    if (move->is_large)
+        test = arena_printf(kernel->pool->arena, "%s%s%s", print_expr(printer, move->is_large),
+                            test ? " && " : "", test ? test : "");
+    if (test)
+        print_open(printer, "if (%s)", test);
+    bool has_idle_blocks = !move->is_large && blocks_of(kernel->pool, move) != turns_of(route);
     if (has_idle_blocks)
         print_open(printer, "if (%s < %s)", tile, print_expr(printer, turns_of(route)));
     print_line(printer, "// %s", plan_text(&route->plan));

@@ -20,12 +20,11 @@ static bool is_short_pitch(const Expr *pitch) {
     return pitch && pitch->low > -INT32_MAX && pitch->high < INT32_MAX;
 }
 
-// A shuffle reads ahead of what it writes, has one operand on each side, and has no place for half an
-// element.
+// A shuffle reads ahead of what it writes, and has one operand on each side.
 static bool may_shuffle(const Nest *nest, const Request *request) {
     const View *read = nest->operands[SRC].view;
     return !nest->values.adds && nest->read_count == 1 && !(read && request->buffers[read->buffer].written) &&
-           DTYPES[nest->operands[DST].view->dtype].kind != KIND_COMPLEX;
+           nest->operands[DST].size <= 8;
 }
 
 // An operand's strip, if its nest is rows of neighbouring elements that are all valid.

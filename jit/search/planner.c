@@ -226,6 +226,16 @@ static MovePlan plan_general_move(const Request *request, Goal declared, const c
     return move;
 }
 
+// A decode step's tokens are in different pages, so each element takes a sector of its own, and a few large
+// tiles would leave that to a few compute units. Such launches get one element for each thread.
+static void spread_small_launches(MovePlan *move) {
+    ExprPool *pool = move->goal.nest->pool;
+    Goal goal = goal_beside(move->goal, move->aligned.route);
+    goal.any_pointer = true;
+    move->spare = choose_plain(&goal);
+    move->is_large = expr_less(pool, expr_const(pool, goal.chip->units / 2), move->aligned.route->tiles);
+}
+
 static bool ends_with(const char *text, size_t size, const char *end) {
     return size >= strlen(end) && memcmp(text + size - strlen(end), end, strlen(end)) == 0;
 }
@@ -245,7 +255,10 @@ static MovePlan plan_move(const Request *request, Goal goal, const char *wanted,
     move.aligned = is_plain ? choose_plain(&goal)
                    : wanted ? find_by_text(&goal, wanted, size)
                             : choose(&goal);
-    move.spare = choose_spare(&move, is_plain);
+    if (goal.nest->page && !is_plain && !goal.nest->family && !expr_is_const(move.aligned.route->tiles))
+        spread_small_launches(&move);
+    else
+        move.spare = choose_spare(&move, is_plain);
     return move;
 }
 

@@ -25,6 +25,8 @@ typedef struct {
     // with its own condition, or none. `spare` is then the elastic route, and takes all other launches too.
     Expr *when, *declared_when;
     Choice declared;
+    // Where launches that are too small for `aligned` take `spare` too: when one is not. Else NULL.
+    Expr *is_large;
 } MovePlan;
 
 // The moves that write anything.
@@ -36,7 +38,8 @@ typedef struct {
     MovePlan *moves;
     const char *text;
     bool is_plain; // then its nests are not the ones that other plans are made for
-                   // For the moves that are not among `moves`: see together.h.
+
+    // For the moves that are not among `moves`: see together.h.
     int shuffle_count;
     const ShufflePlan *shuffles;
     const char *moves_text; // with shuffles, the part of `text` that is not theirs

@@ -81,7 +81,7 @@ Test(terms, a_plan_from_before_terms_were_summed_still_adds_each) {
 // A cache of [page, feature, slot], seen as [token, feature].
 #define PAGED(type, tokens)                                                                                \
     "{'dtype': '" type "', 'shape': [9, 48, 16], 'chain': [{'op': 'permute', 'order': [0, 2, 1]}, {'op': " \
-                       "'merge', 'dims': [0, 1]},"                                                         \
+    "'merge', 'dims': [0, 1]},"                                                                            \
     " {'op': 'gather', 'dim': 0, 'table': 'slots', 'length': " tokens "}]}"
 
 Test(pages, a_table_of_small_pieces_goes_across_lanes_and_may_hold_anything) {
@@ -89,6 +89,11 @@ Test(pages, a_table_of_small_pieces_goes_across_lanes_and_may_hold_anything) {
         {"{'vars': {'T': {'max': 4096}}, 'src': {'dtype': 'bf16', 'shape': ['T', 48]}, 'dst': " PAGED(
              "f8e4m3", "'T'") "}",
          "{'T': 101}", "page=16"},
+        {"{'vars': {'T': {'max': 4096}}, 'src': {'dtype': 'u8', 'shape': ['T', 2048]}, 'dst': {'shape': "
+         "[200, 2048, 16], 'chain': ["
+         "{'op': 'permute', 'order': [0, 2, 1]}, {'op': 'merge', 'dims': [0, 1]}, {'op': 'gather', 'dim': 0, "
+         "'table': 'slots', 'length': 'T'}]}}",
+         "{'T': 601}", "page=16"},
         {"{'pad_value': 3, 'src': " PAGED("u16", "75") "}", NULL, "page=16"},
         {"{'src': {'dtype': 'f32', 'shape': [40, 48]}, 'dst': " PAGED("f32", "40") "}", NULL, "page=16"},
     };

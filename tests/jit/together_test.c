@@ -58,7 +58,7 @@ Test(shuffles, narrow_arrays_are_joined_and_split_through_whole_rows) {
                 "gfx942", "shuffle=join strips=6");
     expect_plan(strips(true, "i16", "i16", "300", (int[]){16, 8, 24, 0}, 5), NULL, "sm_90",
                 "shuffle=join strips=3");
-    expect_plan(strips(false, "f64", "f64", "'N'", (int[]){1, 1, 1, 0}, 0), "{'N': 2049}", "sm_90",
+    expect_plan(strips(false, "c64", "c64", "'N'", (int[]){1, 1, 1, 0}, 0), "{'N': 2049}", "sm_90",
                 "shuffle=split strips=3");
     expect_plan(strips(false, "u8", "f16", "100", (int[]){302, 2, 54, 0}, 3), NULL, "gfx1100",
                 "shuffle=split strips=3");
