@@ -43,15 +43,21 @@ static Expr *cut(const Shaper *s, int axis, Expr *share, Expr *whole) {
                   min64(min64(s->box->most_elements, s->length[axis]->high), max64(whole->high, part->high)));
 }
 
-// The box ends up with no more than twice `span` elements.
-static void grow_along_source(const Shaper *s, int span) {
+// The box ends up with no more than twice `most` elements. It makes do with half as many if that leaves room
+// for the whole of the destination's fastest axis, whose rows then join up.
+static void grow_along_source(const Shaper *s, int most) {
     ExprPool *pool = s->pool;
-    Expr *inner = expr_const(pool, 1);
+    Expr *inner = expr_const(pool, 1), *span = expr_const(pool, most);
+    if (s->nest->operands[SRC].order[0] != 0 && most > 1) {
+        int room = s->box->most_elements / most;
+        Expr *barely_misses = expr_inside(pool, expr_plus(pool, s->length[0], -room - 1), expr_const(pool, room * 2 / 3));
+        span = expr_select(pool, barely_misses, expr_const(pool, most / 2), span);
+    }
     for (int i = 0; i < s->nest->rank; i++) {
         int k = s->nest->operands[SRC].order[i];
-        Expr *share = expr_div(pool, expr_const(pool, span), inner);
+        Expr *share = expr_div(pool, span, inner);
         s->box->extent[k] = cut(s, k, share, expr_times(pool, share, 2));
-        inner = within(s, expr_mul(pool, inner, s->box->extent[k]), 2 * span);
+        inner = within(s, expr_mul(pool, inner, s->box->extent[k]), 2 * most);
     }
 }
 
@@ -136,7 +142,14 @@ static void find_pitches(const Shaper *s) {
 static void find_period(const Shaper *s) {
     ExprPool *pool = s->pool;
     Box *box = s->box;
-    Expr *stride = expr_opaque(pool, expr_times(pool, box->pitch[0], box->store_width), 1, NO_PADDING);
+    Expr *width = expr_const(pool, box->store_width), *inner = expr_const(pool, 1);
+    Expr *stride = expr_mul(pool, width, box->pitch[0]);
+    for (int k = 1; k < box->dst.axes; k++) { // a vector may span the faster axes
+        inner = within(s, expr_mul(pool, inner, box->dst.along[k - 1]), box->most_elements);
+        stride = expr_select(pool, expr_mul(pool, box->dst.in_run[k], at_most(s, inner, width)),
+                             expr_mul(pool, expr_div(pool, width, inner), box->pitch[k]), stride);
+    }
+    stride = expr_opaque(pool, stride, 1, NO_PADDING);
     Expr *power =
         expr_div_by(pool, expr_plus(pool, expr_xor(pool, stride, expr_plus(pool, stride, -1)), 1), 2);
     Expr *period = expr_max(pool, power, expr_const(pool, CHUNKS_PER_PADDING * box->chunk));

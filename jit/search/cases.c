@@ -4,6 +4,7 @@
 
 enum {
     SECTOR_BYTES = 32,
+    LONG_AXIS_TILES = 4,
     SHORT_AXIS = 256,         // no longer than this, a plan may depend on an axis's very length
     SMALL_TILES_PER_UNIT = 2, // a launch with no more takes one tile's time, however empty they are
     LEAST_FILL_PERCENT = 70,  // below it the elastic route wins
@@ -190,6 +191,21 @@ static Expr *keeps_its_lines(const Plan *plan) {
         holds = expr_and(pool, holds, expr_non_negative(pool, expr_plus(pool, axis->length, -least)));
         if (axis->size < in_a_line)
             holds = expr_and(pool, holds, expr_less(pool, axis->length, expr_const(pool, 2 * axis->size)));
+    }
+    return holds;
+}
+
+// The ends of odd rows are costly, and the elastic route can often take a short axis whole.
+Expr *route_has_long_axes(const Route *route) {
+    const Plan *plan = &route->plan;
+    const Nest *nest = route->goal.nest;
+    ExprPool *pool = nest->pool;
+    Expr *holds = expr_const(pool, 1);
+    for (int k = plan->run_axes - 1; k < nest->rank; k++) {
+        Expr *length = k < plan->run_axes ? nest_run_length(nest, DST, plan->run_axes) : nest->axes[k].length;
+        int extent = k < plan->run_axes ? plan->run_length : plan->extent[k];
+        if (plan->staged && extent > 1 && !expr_is_const(length))
+            holds = expr_and(pool, holds, expr_less(pool, expr_const(pool, (int64_t)LONG_AXIS_TILES * extent), length));
     }
     return holds;
 }

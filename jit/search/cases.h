@@ -28,4 +28,7 @@ Assumption assume_the_usual(const Request *request, const Nest *declared);
 // it also holds wherever the launch is too small for that to matter.
 Expr *route_suits(const Route *route, bool takes_small_moves);
 
+// The further condition under which the declared route beats the elastic one.
+Expr *route_has_long_axes(const Route *route);
+
 #endif

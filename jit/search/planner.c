@@ -193,6 +193,7 @@ static void add_declared_route(MovePlan *move, Goal goal) {
     move->declared = choose(&goal);
     Expr *is_unusual = expr_less(pool, move->when, expr_const(pool, 1));
     move->declared_when = expr_and(pool, is_unusual, route_suits(move->declared.route, false));
+    move->declared_when = expr_and(pool, move->declared_when, route_has_long_axes(move->declared.route));
 }
 
 // `wanted` names the usual route, or is NULL.
