@@ -11,3 +11,6 @@ file(GLOB service_sources CONFIGURE_DEPENDS service/*.c)
 add_executable(bench_service ${service_sources})
 target_link_libraries(bench_service PRIVATE weft_test_support weft_test_redis weft_cache)
 target_compile_definitions(bench_service PRIVATE WORKLOADS="${CMAKE_CURRENT_SOURCE_DIR}/workloads")
+
+add_executable(bench_model model/main.c)
+target_link_libraries(bench_model PRIVATE weft_jit)

@@ -50,7 +50,8 @@ static void grow_along_source(const Shaper *s, int most) {
     Expr *inner = expr_const(pool, 1), *span = expr_const(pool, most);
     if (s->nest->operands[SRC].order[0] != 0 && most > 1) {
         int room = s->box->most_elements / most;
-        Expr *barely_misses = expr_inside(pool, expr_plus(pool, s->length[0], -room - 1), expr_const(pool, room * 2 / 3));
+        Expr *barely_misses =
+            expr_inside(pool, expr_plus(pool, s->length[0], -room - 1), expr_const(pool, room * 2 / 3));
         span = expr_select(pool, barely_misses, expr_const(pool, most / 2), span);
     }
     for (int i = 0; i < s->nest->rank; i++) {

@@ -159,8 +159,10 @@ static Item deal_items(const Builder *b, Phase *phase, int rows, int columns, in
     int batches = (int)ceil_div(steps, max64(most, 1));
     phase->batch = (int)ceil_div(steps, batches);
     phase->steps = phase->batch * batches;
-    int most_unrolled = b->goal->is_general && b->plan->staged ? MOST_GENERAL_ELEMENTS : MOST_UNROLLED_ELEMENTS;
-    phase->unrolled = !b->goal->any_pointer && !phase->is_edge && steps * phase->element_count * phase->terms <= most_unrolled;
+    int most_unrolled =
+        b->goal->is_general && b->plan->staged ? MOST_GENERAL_ELEMENTS : MOST_UNROLLED_ELEMENTS;
+    phase->unrolled = !b->goal->any_pointer && !phase->is_edge &&
+                      steps * phase->element_count * phase->terms <= most_unrolled;
     Expr *thread = expr_index(pool, INDEX_THREAD, threads);
     Expr *item = expr_add(pool, thread, expr_times(pool, expr_index(pool, INDEX_STEP, phase->steps), dealt));
     Expr *exists = expr_and(pool, expr_less(pool, thread, expr_const(pool, dealt)),

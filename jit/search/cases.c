@@ -205,7 +205,8 @@ Expr *route_has_long_axes(const Route *route) {
         Expr *length = k < plan->run_axes ? nest_run_length(nest, DST, plan->run_axes) : nest->axes[k].length;
         int extent = k < plan->run_axes ? plan->run_length : plan->extent[k];
         if (plan->staged && extent > 1 && !expr_is_const(length))
-            holds = expr_and(pool, holds, expr_less(pool, expr_const(pool, (int64_t)LONG_AXIS_TILES * extent), length));
+            holds = expr_and(pool, holds,
+                             expr_less(pool, expr_const(pool, (int64_t)LONG_AXIS_TILES * extent), length));
     }
     return holds;
 }
