@@ -236,12 +236,51 @@ def variables(job: Job) -> None:
     job.weigh(source, source)
 
 
+def compute(job: Job, shape: list[int], order: list[int], types: dict[str, str], formula: list[str]) -> None:
+    """A formula over views of one shape, in which `@` stands for all subscripts. `y` has them in `order`."""
+    axes = [f"i{dim}" for dim in range(len(shape))]
+    views = {name: {"dtype": dtype, "shape": shape} for name, dtype in types.items()}
+    views["y"]["shape"] = [shape[dim] for dim in order]
+    text = "\n".join(formula).replace("y@", f"y[{', '.join(axes[dim] for dim in order)}]")
+    job.request = {
+        "axes": dict(zip(axes, shape, strict=True)),
+        "views": views,
+        "formula": text.replace("@", f"[{', '.join(axes)}]").replace("LAST", axes[-1]),
+    }
+    job.types = types["x"], types["y"]
+    job.weigh(*(View(job.dice, dtype, shape) for dtype in types.values()))
+
+
+def combine(job: Job) -> None:
+    shape, dtype = job.draw_shape(), job.dice.choice(["bf16", "f16", "f32"])
+    order = list(range(len(shape)))
+    if job.dice.random() < 0.5:
+        job.dice.shuffle(order)
+        job.note("permute" if order != sorted(order) else "")
+    formula = job.dice.choice(["y@ = 2 * x@ + z@", "y@ = x@ / (1 + exp(-x@)) * z@", "y@ = max(x@, z@)"])
+    compute(job, shape, order, dict.fromkeys("xzy", dtype), [formula])
+
+
+def normalize(job: Job) -> None:
+    shape = [FREE, job.dice.choice(job.dice.choice(LENGTHS[1:]))]
+    formula = job.dice.choice(
+        [
+            ["y@ = x@ / (max(max_over(abs(x@), LAST), 1e-10) / 448)"],
+            ["y@ = x@ / sqrt(sum_over(x@ * x@, LAST) + 1e-6)"],
+        ]
+    )
+    compute(job, shape, [0, 1], {"x": "bf16", "y": job.dice.choice(["bf16", "f8e4m3", "i8"])}, formula)
+
+
 KINDS = [copy] * 9 + [convert] * 3 + [store] * 2 + [variables] * 2 + [add, fill, join, join, split]
+KINDS += [combine, normalize]
 
 
 def fill_in(node: Any, length: Any, in_shape: bool = False) -> Any:
     if isinstance(node, dict):
-        return {key: fill_in(item, length, key == "shape") for key, item in node.items()}
+        return {
+            key: fill_in(item, length, in_shape or key in ("shape", "axes")) for key, item in node.items()
+        }
     if isinstance(node, list):
         return [fill_in(item, length, in_shape) for item in node]
     return length if in_shape and node == FREE else node
