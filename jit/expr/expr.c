@@ -307,7 +307,8 @@ static bool join_digits(Sum *sum, Term low) {
 }
 
 Expr *sum_finish(Sum *sum) {
-    for (int i = 0; i < sum->count; i++) {
+    enum { MOST_JOINED = 128 }; // the search is quadratic, and a longer sum is no number's digits
+    for (int i = 0; i < sum->count && sum->count <= MOST_JOINED; i++) {
         Term term = terms_of(sum)[i];
         if (term.scale && term.atom->quotient && join_digits(sum, term))
             i = -1;

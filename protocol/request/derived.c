@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-// Few, since the generator simplifies a long sum in cubic time.
+// Few, since each is a step of every launch.
 enum { MOST_OPERATIONS = 256 };
 
 typedef struct {

@@ -283,5 +283,10 @@ bool request_canonical(Arena *arena, const json_t *json, const char **canonical,
     if (!arena_run(arena, read_request, &reading, error))
         return false;
     *canonical = text.data;
-    return true;
+    bool has_formula = false;
+    for (int i = 0; i < reading.request.move_count; i++)
+        has_formula |= reading.request.moves[i].is_formula;
+    return !has_formula || text.size <= MAX_REQUEST_BYTES ||
+           fail(error, ERROR_INVALID_REQUEST, NULL,
+                "with spaces around its operators, the request is past the limit of 1 MiB");
 }

@@ -8,12 +8,12 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-#define INSIST(condition, detail)                                                           \
-    do {                                                                                    \
-        if (!(condition)) {                                                                 \
-            fprintf(stderr, "%s:%d: not %s: %s\n", __FILE__, __LINE__, #condition, detail); \
-            abort();                                                                        \
-        }                                                                                   \
+#define INSIST(condition, detail)                                                                \
+    do {                                                                                         \
+        if (!(condition)) {                                                                      \
+            fprintf(stderr, "%s:%d: not %s: %.4000s\n", __FILE__, __LINE__, #condition, detail); \
+            abort();                                                                             \
+        }                                                                                        \
     } while (0)
 
 #endif

@@ -2,6 +2,7 @@
 #include "protocol/launch/launch.h"
 #include "protocol/program/run.h"
 #include "protocol/request/file.h"
+#include "protocol/request/graph.h"
 #include "protocol/request/locate.h"
 #include "protocol/request/parse.h"
 #include "tests/fuzz/fuzz.h"
@@ -31,14 +32,16 @@ static bool run(const Program *program, int trial, int64_t *results) {
 
 // The first, middle and last indices must stay within what the request says that the buffer must hold.
 static void check_view(const Request *request, const View *view, const int64_t *results) {
+    const Buffer *buffer = &request->buffers[view->buffer];
+    __int128 bits = (__int128)8 * results[view->has_parts ? buffer->part_bytes : buffer->bytes];
     for (int halves = 0; halves <= 2; halves++) {
-        int64_t index[MAX_RANK], offset;
+        int64_t index[MAX_RANK], part, offset;
         for (int dim = 0; dim < view->shape.rank; dim++)
             index[dim] = (results[view->shape.lengths[dim]] - 1) * halves / 2;
-        if (view_locate(request, view, results, NULL, index, &offset))
-            INSIST(offset >= 0 &&
-                       offset < results[request->buffers[view->buffer].bytes] / DTYPES[view->dtype].size,
-                   view->path);
+        if (!view_locate_part(request, view, results, NULL, index, &part, &offset))
+            continue;
+        INSIST(offset >= 0 && ((__int128)offset + 1) * DTYPES[view->dtype].bits <= bits, view->path);
+        INSIST(!view->has_parts || (part >= 0 && part < results[buffer->bytes] / ADDRESS_BYTES), view->path);
     }
 }
 
@@ -46,13 +49,22 @@ static void check_bounds(const Request *request) {
     int64_t *results = malloc((size_t)request->program->instr_count * sizeof *results);
     INSIST(results, "out of memory");
     for (int trial = 0; trial < 3; trial++)
-        for (int i = run(request->program, trial, results) ? 0 : MAX_MOVES; i < request->move_count; i++) {
-            const Move *move = &request->moves[i];
-            check_view(request, &move->dst, results);
-            if (!move->is_fill)
-                check_view(request, &move->src, results);
-        }
+        for (int i = run(request->program, trial, results) ? 0 : MAX_MOVES; i < request->move_count; i++)
+            for (int view = 0; view < request->moves[i].graph->view_count; view++)
+                check_view(request, &request->moves[i].graph->views[view].view, results);
     free(results);
+}
+
+// A canonical text that lost or joined a token would still parse, but to other nodes.
+static void check_same_graphs(const Request *a, const Request *b) {
+    for (int move = 0; move < a->move_count; move++) {
+        const Graph *x = a->moves[move].graph, *y = b->moves[move].graph;
+        INSIST(x->node_count == y->node_count && x->store_count == y->store_count, a->moves[move].path);
+        for (int i = 0; i < x->node_count; i++)
+            INSIST(x->nodes[i]->op == y->nodes[i]->op && x->nodes[i]->axes == y->nodes[i]->axes &&
+                       (x->nodes[i]->op == NODE_LAUNCH || x->nodes[i]->number == y->nodes[i]->number),
+                   a->moves[move].path);
+    }
 }
 
 static void try_request(Arena *arena, const json_t *json) {
@@ -69,6 +81,9 @@ static void try_request(Arena *arena, const json_t *json) {
     INSIST(request_load_json(once, strlen(once), &canonical, &error), once);
     INSIST(request_canonical(arena, canonical, &twice, &error), error.message);
     INSIST(strcmp(once, twice) == 0, twice);
+    Request again;
+    INSIST(request_from_json(arena, canonical, &again, &error), error.message);
+    check_same_graphs(&request, &again);
     json_decref(canonical);
 }
 
