@@ -35,9 +35,9 @@ static const char *const SPECIAL_FUNCTIONS[] = {"sum_over", "max_over", "min_ove
 static const NodeOp SPECIAL_OPS[] = {NODE_SUM_OVER, NODE_MAX_OVER, NODE_MIN_OVER, NODE_SEGMENT};
 
 const Name *scope_find(const Scope *scope, const char *text) {
-    for (const Name *name = scope->names; name < scope->names + scope->name_count; name++)
-        if (name->text[0] == text[0] && strcmp(name->text, text) == 0)
-            return name;
+    for (int i = 0; i < scope->name_count; i++)
+        if (scope->names[i].text[0] == text[0] && strcmp(scope->names[i].text, text) == 0)
+            return &scope->names[i];
     return NULL;
 }
 

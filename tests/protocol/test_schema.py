@@ -17,6 +17,7 @@ DOCS = HERE.parent.parent / "docs"
 SCHEMA = json.loads((DOCS / "request.schema.json").read_text())
 CASES = [json.loads(line) for line in (HERE / "cases.jsonl").read_text().splitlines()]
 PAGE = (DOCS / "requests.md").read_text()
+FORMULAS = (DOCS / "formulas.md").read_text()
 # What is wrong inside a statement, which has a column, is beyond a schema.
 MALFORMED = re.compile(r"^(?!column ).*(unknown |is missing|expected (an?|true) |belongs to|a move needs)")
 
@@ -39,12 +40,25 @@ def test_it_refuses_just_the_malformed_cases():
     assert [case for case in CASES if fits(case["request"]) == case.get("malformed", False)] == []
 
 
+def shown_in(page):
+    blocks = re.findall(r"^```json\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    assert blocks
+    return [json.loads(block) for block in blocks]
+
+
 def test_it_accepts_the_examples(root):
-    requests = [json.loads(path.read_text()) for path in (root / "examples/layouts").glob("*.json")]
-    shown = re.findall(r"^```json\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)
-    assert requests and shown
-    for request in [*requests, *map(json.loads, shown)]:
+    paths = [*root.glob("examples/layouts/*.json"), *root.glob("examples/formulas/*.json")]
+    requests = [json.loads(path.read_text()) for path in paths]
+    assert len(requests) > 100
+    for request in [*requests, *shown_in(PAGE), *shown_in(FORMULAS)]:
         assert complaint(request) is None and fits(request), request
+
+
+def test_the_page_on_formulas_teaches_from_the_examples_as_they_are(root):
+    named = [request for request in shown_in(FORMULAS) if "name" in request]
+    assert len(named) == 3
+    for request in named:
+        assert request == json.loads((root / f"examples/formulas/{request['name']}.json").read_text())
 
 
 def test_the_parser_the_schema_and_the_page_know_the_same_ops():
