@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ALIGNMENT = 256, MOST_VARIABLES = 64 };
+enum { ALIGNMENT = 256, SKEWS = 16, MOST_VARIABLES = 64 };
 
 void gpu_choose(const char *processor) {
     setenv("WEFT_SIMULATE", processor, 1);
@@ -49,6 +49,36 @@ static size_t read_values(const weft_layout *layout, const json_t *json, weft_va
     return (size_t)weft_variable_count(layout);
 }
 
+// Each part is an allocation of its own.
+static weft_buffer upload(const ReferenceBuffer *buffer, size_t skew, size_t alignment) {
+    if (!buffer->has_parts)
+        return (weft_buffer){gpu_buffer(buffer->data, buffer->bytes, skew * alignment), buffer->bytes};
+    char **parts = calloc(buffer->parts + 1, sizeof *parts);
+    cr_assert_not_null(parts);
+    for (size_t i = 0; i < buffer->parts; i++)
+        parts[i] = gpu_buffer((char *)buffer->data + i * buffer->pitch, buffer->part_bytes,
+                              (skew + i) % SKEWS * WEFT_PART_ALIGNMENT);
+    size_t bytes = buffer->parts * sizeof *parts;
+    weft_buffer list = {gpu_buffer(parts, bytes, skew * sizeof *parts), bytes};
+    free(parts);
+    return list;
+}
+
+// Frees the device's copy.
+static const char *compare(Reference *job, const ReferenceBuffer *buffer, weft_buffer copy) {
+    char *joined = malloc(buffer->bytes + 1), **parts = copy.data;
+    cr_assert_not_null(joined);
+    memcpy(joined, buffer->has_parts ? buffer->data : copy.data, buffer->bytes);
+    for (size_t i = 0; buffer->has_parts && i < buffer->parts; i++) {
+        memcpy(joined + i * buffer->pitch, parts[i], buffer->part_bytes);
+        gpu_free(parts[i]);
+    }
+    gpu_free(copy.data);
+    const char *fault = reference_compare(job, buffer->name, joined);
+    free(joined);
+    return fault;
+}
+
 void gpu_check(Reference *job, uint64_t seed) {
     weft_kernel *kernel = gpu_compile(job->request, NULL);
     const weft_layout *layout = weft_kernel_layout(kernel);
@@ -58,10 +88,9 @@ void gpu_check(Reference *job, uint64_t seed) {
     weft_error error;
     for (int misaligned = 0; misaligned < 2; misaligned++) {
         for (int i = 0; i < job->buffer_count; i++) {
-            size_t skew = misaligned * (1 + (seed * 7 + (uint64_t)i * 5) % 15) *
-                          (size_t)weft_buffer_at(layout, i)->alignment;
-            size_t bytes = job->buffers[i].bytes;
-            buffers[misaligned][i] = (weft_buffer){gpu_buffer(job->buffers[i].data, bytes, skew), bytes};
+            size_t skew = misaligned * (1 + (seed * 7 + (uint64_t)i * 5) % (SKEWS - 1));
+            buffers[misaligned][i] =
+                upload(&job->buffers[i], skew, (size_t)weft_buffer_at(layout, i)->alignment);
         }
         ASSERT_OK(weft_launch(kernel, buffers[misaligned], (size_t)job->buffer_count, values, value_count,
                               NULL, 0, &error),
@@ -71,10 +100,10 @@ void gpu_check(Reference *job, uint64_t seed) {
     ASSERT_HIP(hipDeviceSynchronize());
     for (int misaligned = 0; misaligned < 2; misaligned++)
         for (int i = 0; i < job->buffer_count; i++) {
-            const char *fault = reference_compare(job, job->buffers[i].name, buffers[misaligned][i].data);
-            cr_expect_null(fault, "%s, with %s pointers: %.700s", fault,
-                           misaligned ? "misaligned" : "aligned", fault ? json_dumps(job->request, 0) : "");
-            gpu_free(buffers[misaligned][i].data);
+            const char *fault = compare(job, &job->buffers[i], buffers[misaligned][i]);
+            if (fault) // too long for Criterion's message
+                json_dumpf(json_pack("{sOsO*}", "request", job->request, "values", job->values), stderr, 0);
+            cr_expect_null(fault, "%s, with %s pointers", fault, misaligned ? "misaligned" : "aligned");
         }
     weft_kernel_free(kernel);
     reference_close(job);

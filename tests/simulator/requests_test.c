@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { RANDOM_CASES = 25, MOST_INDICES = 20000 };
+enum { RANDOM_CASES = 20, RANDOM_FORMULAS = 12, MOST_INDICES = 20000 };
 
 static void check_request(json_t *request, json_t *values, uint64_t seed) {
     Reference *job = reference_open(request, values);
@@ -36,18 +36,22 @@ SIMULATED_TEST(requests, of_the_self_test) {
     check_file(chosen ? chosen : SOURCE_DIR "/client/cli/self_test/conformance.jsonl");
 }
 
-// Each processor gets requests of its own.
-static uint64_t first_seed(void) {
-    return strtoull(gpu_processor() + strlen("gfx"), NULL, 10) * 100000;
+// Each processor gets requests of its own. WEFT_TEST_FIRST skips some, to come back to one that failed.
+static void check_random(RandomRequest (*draw)(uint64_t seed, int64_t most), int cases) {
+    uint64_t first_seed = strtoull(gpu_processor() + strlen("gfx"), NULL, 10) * 100000;
+    for (int i = count_from("WEFT_TEST_FIRST", 0); i < cases * count_from("WEFT_TEST_SCALE", 1); i++) {
+        RandomRequest random = draw(first_seed + (uint64_t)i, MOST_INDICES);
+        check_request(random.request, random.values, first_seed + (uint64_t)i);
+        random_request_free(random);
+    }
 }
 
 SIMULATED_TEST(requests, drawn_at_random) {
-    for (int i = 0; i < RANDOM_CASES * count_from("WEFT_TEST_SCALE", 1); i++) {
-        uint64_t seed = first_seed() + (uint64_t)i;
-        RandomRequest random = random_request(seed, MOST_INDICES);
-        check_request(random.request, random.values, seed);
-        random_request_free(random);
-    }
+    check_random(random_request, RANDOM_CASES);
+}
+
+SIMULATED_TEST(requests, with_random_formulas) {
+    check_random(random_formula, RANDOM_FORMULAS);
 }
 
 static json_t *view(const char *buffer, const char *type, int count) {
@@ -64,7 +68,8 @@ static void check_with_hard_inputs(json_t *request) {
 
 // These are where AMD's code is its own: every value of a narrow type, and the ties and ends of a wide one.
 SIMULATED_TEST(requests, that_convert_narrow_floats) {
-    static const char *const NARROW[] = {"f16", "bf16", "f8e4m3", "f8e5m2", "f8e4m3fnuz", "f8e5m2fnuz"};
+    static const char *const NARROW[] = {"f16",        "bf16",       "f8e4m3", "f8e5m2",
+                                         "f8e4m3fnuz", "f8e5m2fnuz", "f4e2m1", "f8e8m0"};
     for (size_t i = 0; i < sizeof NARROW / sizeof *NARROW; i++) {
         int wide = inputs_count(element_type("f32")), narrow = inputs_count(element_type(NARROW[i]));
         check_with_hard_inputs(json_pack("{s:[{s:o, s:o}, {s:o, s:o}]}", "moves", "src",

@@ -1,4 +1,4 @@
-// Loads, stores and atomics, of global memory and of LDS.
+// Loads, stores and atomics, of global memory, LDS and scratch.
 #include "tests/simulator/device/machine.h"
 
 #include <stdio.h>
@@ -6,23 +6,42 @@
 
 enum { MOST_WORDS = 16 };
 
-// ---- The two memories, alike ----
+// ---- The three memories, alike ----
 
 static bool is_lds(const Instruction *in) {
     return in->name[0] == 'd';
 }
 
+static bool is_scratch(const Instruction *in) {
+    return in->name[1] == 'c';
+}
+
+// A lane's own memory, where the compiler puts what the registers cannot hold.
+static Word *scratch_at(const Instruction *in, uint64_t address) {
+    if (address % 4 || in->access.bytes % 4)
+        fault("an access to part of a word of scratch, which is not simulated");
+    if (address + (uint64_t)in->access.bytes > (uint64_t)machine.counts.scratch_bytes)
+        fault("an access outside scratch");
+    return &machine.wave->scratch[machine.lane][address / 4];
+}
+
 // No atomic or scalar access is narrower than a word, so those may reach the rest of a buffer's last word.
+// There is no scalar load of three words, so LLVM takes a fourth that shares an aligned 8 bytes with the
+// third.
 static void *global_at(const Instruction *in, uint64_t address) {
     bool by_words = in->operation || in->access.is_coherent || in->name[0] == 's';
     if (by_words && address % 4)
         fault("a misaligned access");
-    return memory_at(address, (size_t)in->access.bytes, by_words);
+    return memory_at(address, (size_t)in->access.bytes, in->name[0] == 's' ? 8 : by_words ? 4 : 1);
 }
 
 static void read_words(const Instruction *in, uint64_t address, Word *words) {
     if (is_lds(in)) {
         lds_read((uint32_t)address, in->access.bytes, in->operation, words);
+        return;
+    }
+    if (is_scratch(in)) {
+        memcpy(words, scratch_at(in, address), (size_t)in->access.bytes / 4 * sizeof *words);
         return;
     }
     uint32_t bits[MOST_WORDS] = {0};
@@ -36,6 +55,10 @@ static void read_words(const Instruction *in, uint64_t address, Word *words) {
 static void write_words(const Instruction *in, uint64_t address, const Word *words) {
     if (is_lds(in)) {
         lds_write((uint32_t)address, in->access.bytes, in->operation, words);
+        return;
+    }
+    if (is_scratch(in)) {
+        memcpy(scratch_at(in, address), words, (size_t)in->access.bytes / 4 * sizeof *words);
         return;
     }
     uint32_t bits[MOST_WORDS];
@@ -103,8 +126,8 @@ static void access_lanes(const Instruction *in, Wave *wave) {
     uint64_t active = mask_get(wave, EXEC), starts[LANES];
     EACH_LANE(lane, active) {
         machine.lane = lane;
-        starts[lane] =
-            address_part(wave, address, lane) + (in->name[0] == 'g' ? address_part(wave, base, 0) : 0);
+        starts[lane] = address_part(wave, address, lane) +
+                       (in->name[0] == 'g' || is_scratch(in) ? address_part(wave, base, 0) : 0);
     }
     for (int piece = 0; piece < in->access.pieces; piece++) {
         uint32_t lds_addresses[LANES];
@@ -182,7 +205,8 @@ static bool prepare_lds(Instruction *in, const char *name) {
 bool access_prepare(Instruction *in) {
     const char *name = in->name;
     bool is_scalar = take_prefix(&name, "s_load_"), is_local = take_prefix(&name, "ds_");
-    if (!is_scalar && !is_local && !take_prefix(&name, "global_") && !take_prefix(&name, "flat_"))
+    if (!is_scalar && !is_local && !take_prefix(&name, "global_") && !take_prefix(&name, "flat_") &&
+        !take_prefix(&name, "scratch_"))
         return false;
     in->execute = is_scalar ? load_scalars : access_lanes;
     in->access.pieces = 1;

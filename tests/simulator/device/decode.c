@@ -11,7 +11,7 @@
 
 static uint64_t read_code(uint64_t address, char *to, uint64_t size, void *in) {
     (void)in;
-    memcpy(to, memory_at(address, size, false), size);
+    memcpy(to, memory_at(address, size, 1), size);
     return size;
 }
 
@@ -39,7 +39,7 @@ static bool disassemble(uint64_t address, Instruction *in) {
     uint64_t size = 0;
     int status = run(info, address, in, &size);
     in->size = (int)size;
-    memcpy(&in->encoding, memory_at(address, 4, false), 4);
+    memcpy(&in->encoding, memory_at(address, 4, 1), 4);
     return status == 0;
 }
 

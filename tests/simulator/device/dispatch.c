@@ -66,7 +66,7 @@ void fault(const char *format, ...) {
 }
 
 static void set_user_sgprs(Kernel *kernel, uint64_t packet_address, uint64_t number, uint64_t queue) {
-    // By their bits in `properties`. Those for scratch stay 0, as its instructions are unknown anyway.
+    // By their bits in `properties`. Those for scratch stay 0, as these chips find it by themselves.
     const struct {
         uint64_t value;
         int words;
@@ -78,7 +78,7 @@ static void set_user_sgprs(Kernel *kernel, uint64_t packet_address, uint64_t num
             next++->bits = (uint32_t)(offers[i].value >> word % 2 * 32);
     int preloaded = kernel->descriptor->preload & 0x7f, first = kernel->descriptor->preload >> 7;
     for (int i = first; i < first + preloaded; i++)
-        next++->bits = *(const uint32_t *)memory_at(kernel->packet->arguments + 4 * (uint64_t)i, 4, true);
+        next++->bits = *(const uint32_t *)memory_at(kernel->packet->arguments + 4 * (uint64_t)i, 4, 4);
     kernel->entry += preloaded ? 256 : 0; // past the code that loads them where the firmware cannot
 }
 
@@ -107,6 +107,8 @@ static int start_waves(const Kernel *kernel, const uint32_t block[3]) {
         for (uint32_t lane = 0, t = (uint32_t)wave->number * LANES; lane < LANES; lane++, t++)
             wave->v[0][lane] =
                 (Word){t % size[0] | t / size[0] % size[1] << 10 | t / size[0] / size[1] << 20, 0};
+        for (uint32_t i = 0; i < LANES * kernel->descriptor->scratch_bytes / 4; i++)
+            wave->scratch[i % LANES][i / LANES] = garbage;
         mask_set(wave, EXEC, low_bits(threads - wave->number * LANES));
     }
     return count;
@@ -162,10 +164,12 @@ static void run_sample(const Kernel *kernel, int64_t grid) {
 }
 
 void dispatch(uint64_t packet_address, uint64_t number, uint64_t queue) {
-    const DispatchPacket *packet = memory_at(packet_address, sizeof *packet, false);
-    const Descriptor *descriptor = memory_at(packet->descriptor, sizeof *descriptor, false);
+    const DispatchPacket *packet = memory_at(packet_address, sizeof *packet, 1);
+    const Descriptor *descriptor = memory_at(packet->descriptor, sizeof *descriptor, 1);
     Kernel kernel = {
         .packet = packet, .descriptor = descriptor, .entry = packet->descriptor + descriptor->entry};
+    if (descriptor->scratch_bytes > 4 * SCRATCH_WORDS)
+        fault("a kernel with %u bytes of scratch", descriptor->scratch_bytes);
     set_user_sgprs(&kernel, packet_address, number, queue);
     int64_t grid = 1;
     for (int i = 0; i < 3; i++) {

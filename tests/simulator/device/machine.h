@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-enum { LANES = 64, SGPRS = 128, VGPRS = 512, VCC = 106, M0 = 124, EXEC = 126 };
+enum { LANES = 64, SGPRS = 128, VGPRS = 512, SCRATCH_WORDS = 1024, VCC = 106, M0 = 124, EXEC = 126 };
 
 // `unset` marks the bits that come from LDS or a register that nothing wrote. A kernel may read a whole
 // vector of which it needs a part, so such bits are followed, and are a fault in an address or in memory.
@@ -25,7 +25,7 @@ typedef struct {
     enum { RUNNING, AT_BARRIER, ENDED } state;
     uint64_t pc;
     bool scc;
-    Word s[SGPRS], v[VGPRS][LANES];
+    Word s[SGPRS], v[VGPRS][LANES], scratch[LANES][SCRATCH_WORDS];
 } Wave;
 
 typedef struct {
@@ -97,7 +97,7 @@ typedef struct {
     int64_t block;
     int registers, first_accumulator, lane;
     bool has_usual_floats; // rounding to nearest, subnormals, and NaNs as in IEEE 754
-    const Wave *wave;
+    Wave *wave;
     const Instruction *instruction;
     SimulatorCounts counts;
     bool is_sampling;
@@ -143,9 +143,9 @@ Value operation_apply(const Instruction *in, const Value sources[4], int lane, b
 void memory_map(uint64_t address, size_t size, void *host);
 void memory_unmap(uint64_t address);
 
-// Where the device's address is in this process. It is a fault unless all the bytes are in one buffer, or,
-// if `by_words`, in its first and last aligned words.
-void *memory_at(uint64_t address, size_t size, bool by_words);
+// Where the device's address is in this process. It is a fault unless all the bytes are in one buffer, which
+// counts as made of whole aligned `grain`s.
+void *memory_at(uint64_t address, size_t size, unsigned grain);
 void memory_count_read(uint64_t address, size_t size);
 void memory_forget_reads(void);
 

@@ -53,7 +53,7 @@ void simulator_narrow(const void *start, size_t size) {
     pthread_mutex_unlock(&lock);
 }
 
-void *memory_at(uint64_t address, size_t size, bool by_words) {
+void *memory_at(uint64_t address, size_t size, unsigned grain) {
     static _Thread_local Mapping last; // the next lane most often wants the same one
     static _Thread_local unsigned last_changes;
     if (last_changes != changes || address - last.address >= last.size) {
@@ -65,7 +65,7 @@ void *memory_at(uint64_t address, size_t size, bool by_words) {
     }
     if (!last.size)
         fault("an access outside every buffer, at %#" PRIx64, address);
-    uint64_t slack = by_words ? 3 : 0;
+    uint64_t slack = grain - 1;
     if (address < (last.start & ~slack) || address + size > ((last.end + slack) & ~slack))
         fault("an access outside a buffer: %zu bytes at offset %" PRId64 " of %" PRIu64, size,
               (int64_t)(address - last.start), last.end - last.start);

@@ -48,7 +48,7 @@ uint64_t nanoseconds(void) {
 }
 
 static Signal *signal_at(uint64_t address) {
-    return memory_at(address, sizeof(Signal), false);
+    return memory_at(address, sizeof(Signal), 1);
 }
 
 static bool is_ready(const Packet *packet, int type) {
@@ -66,7 +66,7 @@ static bool take_packet(const Queue *queue) {
     uint64_t number = *queue->read, address = queue->ring + number % queue->length * sizeof(Packet);
     if (number >= *queue->written)
         return false;
-    Packet *packet = memory_at(address, sizeof *packet, false);
+    Packet *packet = memory_at(address, sizeof *packet, 1);
     int type = packet->header & 0xff;
     if (type > BARRIER_AND || (type == VENDOR && packet->vendor_kind > VENDOR_BARRIER_VALUE))
         fault("unknown packet, of type %d and kind %d", type, packet->vendor_kind);
@@ -117,8 +117,8 @@ unsigned queue_create(uint64_t ring, uint32_t ring_bytes, uint64_t read_index, u
     queues[id] = (Queue){.ring = ring,
                          .length = ring_bytes / sizeof(Packet),
                          .structure = read_index - READ_INDEX_OFFSET,
-                         .read = memory_at(read_index, sizeof(uint64_t), false),
-                         .written = memory_at(write_index, sizeof(uint64_t), false)};
+                         .read = memory_at(read_index, sizeof(uint64_t), 1),
+                         .written = memory_at(write_index, sizeof(uint64_t), 1)};
     pthread_mutex_unlock(&queues_lock);
     return id;
 }
