@@ -22,12 +22,12 @@ template <int MANTISSA, int BIAS, u32 TOP, bool FNUZ> struct F8 {
 #if defined(WEFT_HARDWARE_F8) && defined(WEFT_AMD)
     // The instructions do not saturate, and the median drops a NaN.
     typedef float Floats __attribute__((ext_vector_type(2)));
-    WEFT_DEVICE float saturated(float x, float nan) {
+    WEFT_DEVICE float saturated(float x) {
         const float most = widen_magnitude<MANTISSA, BIAS>(TOP);
-#if defined(__gfx950__) && __has_builtin(__builtin_elementwise_minimum)
+#if defined(__gfx950__) && __clang_major__ >= 20
         return __builtin_elementwise_minimum(__builtin_elementwise_maximum(x, -most), most);
 #else
-        return x != x ? nan : __builtin_amdgcn_fmed3f(x, most, -most);
+        return x != x ? x : __builtin_amdgcn_fmed3f(x, most, -most);
 #endif
     }
     WEFT_DEVICE u32 convert(float low, float high) {
@@ -65,11 +65,15 @@ template <int MANTISSA, int BIAS, u32 TOP, bool FNUZ> struct F8 {
             return pair;
         }
 #elif defined(WEFT_HARDWARE_F8)
-        if constexpr (WEFT_HARDWARE_F8) return convert(saturated(low, low), saturated(high, high));
-        if constexpr (!FNUZ) { // this chip's code for half the number is the same, but for NaN and the sign of zero
-            const float nan = widen_magnitude<MANTISSA, BIAS>(0x7f);
-            const Floats half = Floats{saturated(low, nan), saturated(high, nan)} * 0.5f;
-            return convert(half[0], half[1]) | (permute_bytes(reinterpret<u32>(low), reinterpret<u32>(high), 0x73) & 0x8080);
+        if constexpr (WEFT_HARDWARE_F8) return convert(saturated(low), saturated(high));
+        if constexpr (!FNUZ) {
+            // This chip's code for half a magnitude is the same. The median of a NaN is the lower bound, which is
+            // the number whose code is a NaN here.
+            const Floats half = Floats{low, high} * 0.5f;
+            const float most = widen_magnitude<MANTISSA, BIAS + 1>(TOP), nan = -widen_magnitude<MANTISSA, BIAS + 1>(0x7f);
+            return convert(__builtin_amdgcn_fmed3f(__builtin_fabsf(half[0]), most, nan),
+                           __builtin_amdgcn_fmed3f(__builtin_fabsf(half[1]), most, nan)) |
+                   (permute_bytes(reinterpret<u32>(low), reinterpret<u32>(high), 0x73) & 0x8080);
         }
 #endif
         return narrow(low) | narrow(high) << 8;

@@ -14,8 +14,12 @@ typedef long long i64;
 #include <hip/hip_runtime.h> // only for the launch stub that hipcc builds
 #endif
 #define WEFT_DEVICE static inline __attribute__((device, always_inline, unused))
-// Asking for more than 4 waves a SIMD would buy them with spills.
-#define WEFT_WAVES(threads) ((threads) >= 1024 ? 4 : (threads) > 256 ? (threads) / 256 : 1)
+// Waves on a SIMD. These leave a thread 128 registers or a few more, and asking for more would buy them with spills.
+#ifdef __GFX9__
+#define WEFT_WAVES(threads) ((threads) >= 512 ? 4 : (threads) > 128 ? (threads) / 128 : 1)
+#else
+#define WEFT_WAVES(threads) ((threads) >= 512 ? 8 : (threads) > 64 ? (threads) / 64 : 1)
+#endif
 #define WEFT_KERNEL(threads, min_blocks) \
     extern "C" __attribute__((global, amdgpu_flat_work_group_size(1, threads), \
                               amdgpu_waves_per_eu(WEFT_WAVES((threads) * (min_blocks))))) void

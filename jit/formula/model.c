@@ -33,7 +33,7 @@ static const double REGISTERS_PER_SLOT = 0.045;
 #define CODE_WEIGHT 2e-5
 
 // AMD's units have twice the registers, but take more for the same code.
-enum { UNIT_REGISTERS = 65536, MOST_REGISTERS = 128, REGISTER_MARGIN = 8 };
+enum { UNIT_REGISTERS = 65536, MOST_REGISTERS = 128, REGISTER_MARGIN = 8, CDNA_REGISTER_MARGIN = 44 };
 enum { MOST_RESIDENT_BLOCKS = 32, ENOUGH_THREADS = 1024, SHARED_RESERVE = 1024 };
 
 static int registers_of(const Model *model, const Spread *spread, const Demands *demands) {
@@ -101,12 +101,15 @@ Verdict model_weigh(const Model *model, Spread *spread, bool chooses_staging) {
         verdict.resident;
 
     double room = (double)min64(MOST_REGISTERS, UNIT_REGISTERS / threads);
-    double spills = larger(1, (verdict.registers + REGISTER_MARGIN) / room);
+    double spills = larger(
+        1, (verdict.registers + (model->chip->wave == 64 ? CDNA_REGISTER_MARGIN : REGISTER_MARGIN)) / room);
     for (Sizes sizes = 0; sizes < SIZES_COUNT; sizes++)
         verdict.shares[sizes] = share_at(model, &verdict, &demands, sizes) / (spills * spills);
     verdict.score = 1 / verdict.shares[SIZES_LARGE] + SMALL_WEIGHT / verdict.shares[SIZES_SMALL] +
                     CODE_WEIGHT * demands.code * (spread->any_pointer ? 100 : 1);
-    if (shared_bytes > model->chip->shared_per_block)
+    // Only timings can show that a few waves are enough.
+    bool crowds = model->chip->is_untimed && shared_bytes > chip_shared_share(model->chip, threads);
+    if (shared_bytes > model->chip->shared_per_block || crowds)
         verdict.score = INFINITY;
     return verdict;
 }

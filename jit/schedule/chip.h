@@ -27,6 +27,11 @@ typedef struct {
     int64_t max_threads;    // in one launch: grid x block
 } Chip;
 
+// The shared memory that a block may have, and leave room for 1,024 threads on a compute unit.
+static inline int chip_shared_share(const Chip *chip, int threads) {
+    return chip->shared_per_unit * threads / 1024;
+}
+
 // Never NULL: a processor that is newer than the table gets safe defaults, and `host` an NVIDIA-like chip.
 const Chip *chip_for(const Target *target);
 

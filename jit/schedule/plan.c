@@ -93,11 +93,11 @@ int plan_tile_order(const Plan *plan, int *axes) {
 }
 
 int plan_shared_limit(const Plan *plan) {
-    enum { MOST_DECLARED = 48 << 10, LEAST_RESIDENT_THREADS = 1024 };
+    enum { MOST_DECLARED = 48 << 10 };
     const Goal *goal = plan->goal;
     int64_t shares = goal->threads ? 1 : max64(plan->threads / DEFAULT_THREADS, 1);
     return (int)min64(min64(goal->shared_bytes * shares, MOST_DECLARED),
-                      goal->chip->shared_per_unit * plan->threads / LEAST_RESIDENT_THREADS);
+                      chip_shared_share(goal->chip, plan->threads));
 }
 
 int plan_rows(const Plan *plan) {

@@ -13,6 +13,27 @@ WEFT_DEVICE float inverse_of(float x) { return 1 / x; }
 enum { INVERSE_IS_CHEAP = false };
 #endif
 
+// The loop of divide_all(), for chips that multiply two numbers in one instruction. It gives the errors.
+#if defined(WEFT_AMD) && defined(__GFX9__) && __clang_major__ >= 17
+enum { PAIRS_ARE_CHEAP = true };
+template <int N> WEFT_DEVICE float divide_pairs(const float *x, float divisor, float inverse, float *quotients) {
+    typedef float Pair __attribute__((ext_vector_type(2)));
+    Pair errors = 0;
+#pragma unroll
+    for (int i = 0; i < N; i += 2) {
+        const Pair both = {x[i], x[i + 1]}, first = both * inverse;
+        const Pair error = __builtin_elementwise_fma(first, (Pair)magnitude(divisor), -both);
+        const Pair quotient = __builtin_elementwise_fma(-error, (Pair)inverse, first) * with_sign(1.0f, divisor);
+        quotients[i] = quotient[0], quotients[i + 1] = quotient[1];
+        errors = __builtin_elementwise_fma(error, (Pair)0, errors);
+    }
+    return errors[0] + errors[1];
+}
+#else
+enum { PAIRS_ARE_CHEAP = false };
+template <int N> WEFT_DEVICE float divide_pairs(const float *, float, float, float *) { return 0; }
+#endif
+
 // Rotating keeps this rare path short, and in registers.
 template <int N, int M> WEFT_DEVICE void divide_slowly(float (&x)[N], float (&divisors)[M]) {
 #pragma unroll 1
@@ -39,8 +60,10 @@ template <bool NARROWED, int N, int M> WEFT_DEVICE void divide_all(float (&x)[N]
             const float size = magnitude(divisors[i]);
             inverses[i] = inverse_of(size), low = lowest(low, size), high = highest(high, size);
         }
+        constexpr int PAIRED = M == 1 && NARROWED ? N / 2 * 2 * PAIRS_ARE_CHEAP : 0;
+        if constexpr (PAIRED > 0) errors = divide_pairs<PAIRED>(x, divisors[0], inverses[0], quotients);
 #pragma unroll
-        for (int i = 0; i < N; i++) { // with a positive divisor, a zero keeps its sign
+        for (int i = PAIRED; i < N; i++) { // with a positive divisor, a zero keeps its sign
             const float first = x[i] * inverses[i % M], error = fused(first, magnitude(divisors[i % M]), -x[i]);
             const float quotient = fused(-error, inverses[i % M], first);
             quotients[i] = M == 1 ? quotient * with_sign(1.0f, divisors[0]) : flip_if_negative(quotient, divisors[i % M]);

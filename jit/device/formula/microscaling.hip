@@ -1,5 +1,14 @@
 // The two types of the microscaling formats that are not 8-bit floats with a sign.
 struct F4E2M1 {
+#ifdef __gfx950__
+    WEFT_DEVICE float widen(u32 code) { return __builtin_amdgcn_cvt_scalef32_pk_f32_fp4(code, 1.0f, 0)[0]; }
+
+    // The median of a NaN is the lower bound, and so a NaN becomes +6.
+    WEFT_DEVICE float saturated(float x) { return -__builtin_amdgcn_fmed3f(-__builtin_canonicalizef(x), 6.0f, -6.0f); }
+    WEFT_DEVICE u32 narrow(float low, float high = 0) {
+        return __builtin_amdgcn_cvt_scalef32_pk_fp4_f32(0, saturated(low), saturated(high), 1.0f, 0);
+    }
+#else
     // Of the lowest four bits.
     WEFT_DEVICE float widen(u32 code) { return reinterpret<float>((i32)(code << 28) >> 6 & 0x81c00000) * 0x1p126f; }
 
@@ -15,6 +24,7 @@ struct F4E2M1 {
         return (reinterpret<u32>(code) & 7) | (reinterpret<u32>(x) >> 28 & 8);
     }
     WEFT_DEVICE u32 narrow(float low, float high) { return narrow(low) | narrow(high) << 4; }
+#endif
 };
 
 // Its least number, 2^-127, is subnormal as an f32.

@@ -12,8 +12,10 @@ template <int BITS> WEFT_DEVICE void store_bits(u8 *byte, i32 shift, u32 bits) {
     atomicAnd(word, kept), atomicOr(word, ones);
 #else
     WEFT_ANY_MEMORY {
-        __hip_atomic_fetch_and(word, kept, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
-        __hip_atomic_fetch_or(word, ones, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+        WEFT_ANY_MEMORY {
+            __hip_atomic_fetch_and(word, kept, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+            __hip_atomic_fetch_or(word, ones, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+        }
     }
 #endif
 #endif

@@ -11,6 +11,17 @@ enum { WAVE = 64 };
 enum { WAVE = 32 };
 #endif
 template <int BIT> WEFT_DEVICE u32 exchange(u32 word, i32 thread) {
+    // Where a pattern of DPP or a swap serves, the word need not travel through the LDS unit.
+    enum { QUAD_1032 = 0xb1, QUAD_2301 = 0x4e, ROTATE_ROW_BY_8 = 0x128 };
+    if constexpr (BIT == 1 || BIT == 2 || BIT == 8)
+        return __builtin_amdgcn_mov_dpp(word, BIT == 1 ? QUAD_1032 : BIT == 2 ? QUAD_2301 : ROTATE_ROW_BY_8, 15, 15, true);
+#ifdef __gfx950__
+    if constexpr (BIT >= 16) {
+        const auto both = BIT == 16 ? __builtin_amdgcn_permlane16_swap(word, word, false, false)
+                                    : __builtin_amdgcn_permlane32_swap(word, word, false, false);
+        return thread & BIT ? both[0] : both[1];
+    }
+#endif
     if constexpr (BIT < 32) return __builtin_amdgcn_ds_swizzle(word, BIT << 10 | 31);
     else return __builtin_amdgcn_ds_bpermute((thread ^ BIT) << 2, word);
 }
