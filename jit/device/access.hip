@@ -72,6 +72,14 @@ template <class T, class U> WEFT_DEVICE T floor_quotient(T x, U magic, i32 shift
 template <class T> WEFT_DEVICE T least(T a, T b) { return a < b ? a : b; }
 template <class T> WEFT_DEVICE T most(T a, T b) { return a > b ? a : b; }
 
+// Blocks go to a chip's dies in turn, and each die has its own L2 cache. This renumbers the tiles so that each die
+// gets runs of neighbours, about as many as it holds at a time.
+template <int DIES, class I> WEFT_DEVICE I regroup(I tile, I tiles) {
+    constexpr u32 RUN = 256;
+    const u32 place = (u32)tile % (DIES * RUN), run = (u32)least<I>(tiles - (tile - (I)place), DIES * RUN) / DIES;
+    return place < DIES * run ? tile - (I)place + (I)(place % DIES * run + place / DIES) : tile;
+}
+
 // table[i] if both are in range, else -1.
 template <class T> WEFT_DEVICE T look_up(const T *table, i64 i, i64 entries, i64 limit) {
     const T entry = (u64)i < (u64)entries ? table[i] : -1;

@@ -60,6 +60,9 @@ static void emit_route(Kernel *kernel, const Route *route, const char *tile, boo
     Printer *printer = kernel->printer;
     if (kernel->halves > 1)
         tile = emit_pair_tile(printer, route, tile);
+    else if (route->shares_lines && route->goal.chip->dies > 1)
+        tile = arena_printf(kernel->pool->arena, "regroup<%d, %s>(%s, %s)", route->goal.chip->dies,
+                            print_type(route->tiles), tile, print_expr(printer, route->tiles));
     print_index(printer, expr_index(kernel->pool, INDEX_TILE, route->tiles->high), tile);
     if (route->plan.staged) {
         const char *type = emit_element_type(goal_element_size(&route->goal, DST));

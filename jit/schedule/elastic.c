@@ -418,6 +418,7 @@ Route *elastic_route(const Goal *goal) {
     *route = (Route){
         .goal = *goal,
         .plan = {&route->goal, .is_elastic = true, .staged = goal_reads(goal), .threads = goal->threads},
+        .shares_lines = true, // for most lengths
         .shared_bytes = b.box.shared_bytes};
     place_tile(&b);
     find_corners(&b);

@@ -17,6 +17,7 @@ typedef struct {
     int phase_count;
     Phase phases[MOST_PHASES];
     int shared_bytes;
+    bool shares_lines; // with neighbouring tiles, which had then better have the same second-level cache
 } Route;
 
 Route *route_build(const Plan *plan);

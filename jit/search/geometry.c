@@ -91,6 +91,10 @@ static double fresh_share(const Nest *nest, const double *window) {
     return distinct / volume;
 }
 
+static bool ends_inside_a_line(const Chip *chip, const Stretch *stretch) {
+    return stretch->alignment < chip->line_bytes || fmod(stretch->bytes, chip->line_bytes) != 0;
+}
+
 Geometry geometry_of(const Plan *plan) {
     const Goal *goal = plan->goal;
     Tiling tiling = {.plan = plan, .nest = goal->nest};
@@ -108,5 +112,7 @@ Geometry geometry_of(const Plan *plan) {
         size;
     if (plan->staged)
         geometry.halo = (double)plan_load_extent(plan, last) / plan->extent[last];
+    geometry.shares_lines = geometry.fresh < 1 || ends_inside_a_line(goal->chip, &geometry.dst) ||
+                            (goal_reads(goal) && ends_inside_a_line(goal->chip, &geometry.src));
     return geometry;
 }

@@ -19,6 +19,7 @@ typedef struct {
     double row_alignment; // in bytes, of where a row's share of the run begins, before any shift
     double halo;          // elements read for each one written
     double fresh;         // the share of reads that no tile running at the same time repeats
+    bool shares_lines;    // neighbouring tiles touch some of the same cache lines
 } Geometry;
 
 Geometry geometry_of(const Plan *plan);

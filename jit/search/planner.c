@@ -46,7 +46,9 @@ static int compare_estimates(const void *x, const void *y) {
 
 static Choice weigh(const Plan *plan) {
     Route *route = route_build(plan);
-    return (Choice){route, cost_of_route(route)};
+    Cost cost = cost_of_route(route);
+    route->shares_lines = cost.geometry.shares_lines;
+    return (Choice){route, cost};
 }
 
 static Choice choose_plain(const Goal *goal) {
