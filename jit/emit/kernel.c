@@ -309,8 +309,7 @@ JitKernel emit_kernel(const KernelPlan *plan) {
 
     library_use(&prelude.library, kernel.needs_edges ? PART_EDGES : PART_ACCESS);
     for (int i = 0; i < plan->shuffle_count; i++)
-        library_use(&prelude.library,
-                    plan->shuffles[i].shuffle->kind == SHUFFLE_STITCH ? PART_STITCH : PART_SHUFFLE);
+        library_use(&prelude.library, shuffle_part(plan->shuffles[i].shuffle));
     if (kernel.needs_staging)
         library_use(&prelude.library, PART_STAGE);
     prelude_emit(&prelude, &source);

@@ -87,6 +87,27 @@ static void emit_stitch(Printer *printer, const ShufflePlan *plan, const char *b
                pad_bits(printer, shuffle->copy));
 }
 
+static void emit_long_rows(Printer *printer, const ShufflePlan *plan, const char *block) {
+    const Shuffle *shuffle = plan->shuffle;
+    emit_convert(printer, plan);
+    emit_pick(printer, shuffle->pick, "i32");
+    Text sides = {.arena = printer->pool->arena};
+    for (int i = 0; i < 2; i++) {
+        const Strip *strip = i ? shuffle->out.strips : shuffle->in.strips;
+        const char *origin = origin_text(printer, strip);
+        text_printf(&sides, "%s, %s, ", origin, print_expr(printer, strip->pitch));
+    }
+    const char *rows = print_expr(printer, shuffle->rows), *blocks = print_expr(printer, plan->blocks);
+    print_line(printer, "shuffle_long_rows<Shape>(shared, %s%s, %s, %s, %s, pick, convert);", sides.data,
+               rows, block, blocks, pad_bits(printer, shuffle->copy));
+}
+
+Part shuffle_part(const Shuffle *shuffle) {
+    if (shuffle->kind == SHUFFLE_STITCH)
+        return PART_STITCH;
+    return shuffle->is_long ? PART_LONG_ROWS : PART_SHUFFLE;
+}
+
 void emit_shuffle(Printer *printer, const ShufflePlan *plan, const char *block) {
     const Shuffle *shuffle = plan->shuffle;
     print_line(printer, "// %s", shuffle_text(plan));
@@ -95,6 +116,10 @@ void emit_shuffle(Printer *printer, const ShufflePlan *plan, const char *block) 
         return;
     }
     emit_shape(printer, plan);
+    if (shuffle->is_long) {
+        emit_long_rows(printer, plan, block);
+        return;
+    }
     emit_side(printer, plan, &shuffle->in, "in");
     emit_side(printer, plan, &shuffle->out, "out");
     emit_convert(printer, plan);

@@ -11,7 +11,8 @@ enum {
     // With a table, the whole of a row passes through shared memory. That pays if it has few columns to
     // spare.
     MOST_COLUMNS_FOR_ONE = 6,
-    LONGEST_TABLE_ROW = 16384,
+    LONGEST_STAGED_ROW = 16384,
+    LONGEST_TABLE_ROW = UINT16_MAX - 1, // past which too many blocks would each read all of it
     FEWEST_TABLE_ROWS = 8,
     LONGEST_STITCHED_ROW = 1 << 24,
 };
@@ -190,7 +191,7 @@ static bool find_span(const Nest *nest, int operand, Strip *strip, Expr **column
     return finest <= SECTOR_BYTES / nest->operands[operand].size;
 }
 
-static bool find_table_shuffle(const Nest *nest, int most_bytes, Shuffle *shuffle) {
+static bool find_table_shuffle(const Nest *nest, int most_bytes, bool is_alone, Shuffle *shuffle) {
     ExprPool *pool = nest->pool;
     int picked = shuffle->kind == SHUFFLE_GATHER ? SRC : DST, dense = picked == SRC ? DST : SRC,
         row_axis = nest->rank - 1;
@@ -209,7 +210,8 @@ static bool find_table_shuffle(const Nest *nest, int most_bytes, Shuffle *shuffl
         width = expr_mul(pool, width, lengths[k]);
     }
     int64_t longer = max64(width->number, span.width);
-    if (longer > min64(most_bytes / nest->operands[DST].size, LONGEST_TABLE_ROW) ||
+    shuffle->is_long = longer > min64(most_bytes / nest->operands[DST].size, LONGEST_STAGED_ROW);
+    if (longer > LONGEST_TABLE_ROW || (shuffle->is_long && !is_alone) ||
         span.width > MOST_COLUMNS_FOR_ONE * width->number)
         return false;
     for (int k = 0; k < nest->rank; k++)
@@ -259,7 +261,7 @@ static bool find_stitch(const Nest *nest, Shuffle *shuffle) {
                          {1, strips->width, strips + 1},
                          rows,
                          nest,
-                         access_substitute(pool, src->access, index)};
+                         .pick = access_substitute(pool, src->access, index)};
     return !strips[1].start->varies;
 }
 
@@ -276,7 +278,8 @@ Shuffle *shuffles_take(Nest **nests, int *nest_count, const Request *request, in
         bool writes_by_table = nests[i]->operands[DST].access.offset->varies & VARIES_BY_TABLE;
         Shuffle shuffle = {.kind = writes_by_table ? SHUFFLE_SCATTER : SHUFFLE_GATHER};
         if (may_shuffle(nests[i], request) &&
-            (find_table_shuffle(nests[i], most_bytes, &shuffle) || find_stitch(nests[i], &shuffle)))
+            (find_table_shuffle(nests[i], most_bytes, finder.nest_count == 1, &shuffle) ||
+             find_stitch(nests[i], &shuffle)))
             *ARENA_PUSH(request->program->arena, finder.shuffles, finder.count) = shuffle;
         else
             nests[(*nest_count)++] = nests[i];

@@ -37,6 +37,8 @@ typedef struct {
     // stitch,
     // where row i0 begins in the source.
     Access pick;
+    bool is_long; // a gather or a scatter whose rows pass through shared memory in chunks. It is its kernel's
+                  // only work
 } Shuffle;
 
 // Takes the nests that make shuffles of rows up to `most_bytes` long out of the list, and returns those.

@@ -14,6 +14,11 @@ enum {
     WIDEST_WAVE = 64,
     FEW_STRIPS = 8,
     TURNS_FACTOR = 4,
+    // For long rows: the columns that a thread writes, the bytes of a chunk, and the rows that a block takes.
+    LONG_ADDRESSES = 16,
+    CHUNK_BYTES = 32 << 10,
+    MOST_CHUNK_LOADS = 8,
+    LONG_TURNS = 32,
 };
 
 static int most_shared_bytes(const Chip *chip) {
@@ -148,6 +153,34 @@ static void add_stitches(ShufflePlans *list, const Shuffle *shuffle, int width) 
     }
 }
 
+// The elements that divide the offset of every row of a strip, and its width.
+static int64_t row_divisor(const Strip *strip) {
+    return gcd(gcd(expr_divisor(strip->start), expr_divisor(strip->pitch)), strip->width);
+}
+
+// See device/long_rows.hip. A scatter first uses shared memory for the inverse of its table.
+static void add_long_rows(ShufflePlans *list, const Shuffle *shuffle, int widest) {
+    ExprPool *pool = shuffle->copy->pool;
+    int size = shuffle->copy->operands[DST].size;
+    for (int threads = RESIDENT_THREADS; threads >= RESIDENT_THREADS / 2; threads /= 2) {
+        ShufflePlan plan = {shuffle, threads, .piece = 1, .turns = LONG_TURNS};
+        plan.width = (int)gcd(widest, gcd(row_divisor(shuffle->in.strips), row_divisor(shuffle->out.strips)));
+        plan.group_rows = LONG_ADDRESSES / plan.width;
+        plan.groups = (int)min64(CHUNK_BYTES / (RESIDENT_THREADS * plan.width * size), MOST_CHUNK_LOADS);
+        plan.shared_bytes = plan.tile_bytes =
+            (int)max64((int64_t)plan.groups * threads * plan.width * size,
+                       shuffle->kind == SHUFFLE_SCATTER ? 2 * LONG_ADDRESSES * threads : 0);
+        int64_t parts = ceil_div(shuffle->out.width, (int64_t)LONG_ADDRESSES * threads);
+        int64_t resident = max64((int64_t)list->chip->units * RESIDENT_THREADS / threads / parts, 1);
+        // A whole number of chips full, so that the last blocks do not run alone.
+        Expr *rounds = expr_div_by(pool, expr_plus(pool, shuffle->rows, resident * LONG_TURNS - 1),
+                                   resident * LONG_TURNS);
+        plan.blocks =
+            expr_times(pool, expr_min(pool, shuffle->rows, expr_times(pool, rounds, resident)), parts);
+        *ARENA_PUSH(pool->arena, list->plans, list->count) = plan;
+    }
+}
+
 // Vectors are narrowed only if a group of wide ones would not fit.
 ShufflePlan *shuffle_plans(const Shuffle *shuffle, const Chip *chip, int threads, int *count) {
     const NestOperand *operands = shuffle->copy->operands;
@@ -155,6 +188,8 @@ ShufflePlan *shuffle_plans(const Shuffle *shuffle, const Chip *chip, int threads
     int widest = VECTOR_BYTES / (int)max64(operands[SRC].size, operands[DST].size);
     if (shuffle->kind == SHUFFLE_STITCH)
         add_stitches(&list, shuffle, widest);
+    if (shuffle->is_long)
+        add_long_rows(&list, shuffle, widest);
     for (int width = widest; width >= 1 && !list.count; width /= 2)
         add_blocks(&list, (ShufflePlan){.shuffle = shuffle, .width = width}, threads);
     ARENA_ASSERT(shuffle->copy->pool->arena, list.count > 0);
@@ -168,6 +203,10 @@ const char *shuffle_text(const ShufflePlan *plan) {
     if (shuffle->kind == SHUFFLE_STITCH)
         return arena_printf(shuffle->copy->pool->arena, "direct shuffle=stitch item=%d steps=%d threads=%d",
                             plan->width, plan->groups, plan->threads);
+    if (shuffle->is_long)
+        return arena_printf(shuffle->copy->pool->arena, "tile shuffle=%s chunk=%d item=%d threads=%d",
+                            KINDS[shuffle->kind], plan->groups * plan->threads * plan->width, plan->width,
+                            plan->threads);
     return arena_printf(shuffle->copy->pool->arena,
                         "tile shuffle=%s strips=%d rows=%dx%d item=%d turns=%d threads=%d",
                         KINDS[shuffle->kind], shuffle->in.count + shuffle->out.count - 1, plan->group_rows,
@@ -192,6 +231,12 @@ void shuffle_verify(const ShufflePlan *plan) {
     if (shuffle->kind == SHUFFLE_STITCH) {
         ARENA_ASSERT(arena, shuffle->out.width >= plan->width &&
                                 plan->width * shuffle->copy->operands[SRC].size >= 4);
+        return;
+    }
+    if (shuffle->is_long) {
+        ARENA_ASSERT(
+            arena, gcd(row_divisor(shuffle->in.strips), row_divisor(shuffle->out.strips)) % plan->width == 0);
+        ARENA_ASSERT(arena, shuffle->in.width < UINT16_MAX && plan->group_rows * plan->width <= 32);
         return;
     }
     verify_side(plan, &shuffle->in);

@@ -102,6 +102,15 @@ Test(shuffles, a_table_may_pick_or_place_columns) {
                 NULL, "gfx942", "shuffle=scatter");
 }
 
+Test(shuffles, long_rows_pass_through_in_chunks) {
+    expect_plan(
+        trial_json("{'pad_value': 7, 'src': {'dtype': 'f32', 'shape': [9, 20000], " TABLE(1, 17000) "}}"),
+        NULL, "sm_90", "shuffle=gather chunk=8192");
+    expect_plan(trial_json("{'src': {'dtype': 'u8', 'shape': [8, 17001]}, 'dst': {'dtype': 'f16', 'shape': "
+                           "[8, 18003], " TABLE(1, 17001) "}}"),
+                NULL, "gfx942", "shuffle=scatter chunk=");
+}
+
 Test(shuffles, picked_rows_of_odd_length_are_stitched_into_vectors) {
     expect_plan(
         trial_json("{'pad_value': 7, 'src': {'dtype': 'bf16', 'shape': [20, 301], " TABLE(0, 70) "}}"), NULL,
