@@ -99,6 +99,9 @@ Cost cost_of_profile(const double *w, const Profile *profile) {
                     written * write_waste(w, profile, bytes) * waste;
     if (!profile->staged && !is_cached && profile->rows > 1)
         memory *= 1 + w[SKIPPING_SHARE];
+    if (profile->adds) // an atomic on half a word takes twice as long
+        memory += w[ATOMIC] * geometry->elements / profile->width *
+                  (profile->width * profile->dst_size < 4 ? 2 : 1);
     double read_lines = 0;
     for (int operand = SRC; operand < DST; operand++)
         read_lines += demand->lines[operand];
@@ -146,7 +149,10 @@ Profile profile_of(const Plan *plan, const Geometry *geometry, const Demand *dem
                      .src_size = goal_element_size(goal, SRC),
                      .dst_size = goal_element_size(goal, DST),
                      .reads = goal_reads(goal) ? goal->nest->term_count : 0,
-                     .looks_up = goal->nest->operands[SRC].access.offset->varies & VARIES_BY_TABLE,
+                     .looks_up = (goal->nest->operands[SRC].access.offset->varies |
+                                  goal->nest->operands[DST].access.offset->varies) &
+                                 VARIES_BY_TABLE,
+                     .adds = goal->nest->values.adds,
                      .is_general = goal->is_general,
                      .staged = plan->staged,
                      .edges = plan->edges,

@@ -32,7 +32,7 @@ typedef struct {
     Demand demand;
     int src_size, dst_size;
     int reads; // of the source, for each element that is written
-    bool looks_up, is_general, staged;
+    bool looks_up, adds, is_general, staged;
     Edges edges;
     int threads, run_length, rows, width, depth, load_width;
     double surcharge; // a factor for what no timing shows, such as the time to compile
