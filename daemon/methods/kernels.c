@@ -23,15 +23,16 @@ static void count(const Call *call) {
 
 // As text, since this is the path of every hit.
 static void send_kernel(Call *call, const Entry *entry) {
-    char key[KEY_TEXT_SIZE], fields[160];
+    char key[KEY_TEXT_SIZE], size[40];
     Bytes *out = call_begin_reply(call);
     key_to_text(&entry->key, key);
-    snprintf(fields, sizeof fields, ",\"key\":\"%s\",\"cached\":%s,\"tuned\":%s", key,
-             call->progress.compiled ? "false" : "true", call->progress.tuned_plan ? "true" : "false");
-    bytes_append_text(out, fields);
+    bytes_append_text(out, ",\"key\":\"");
+    bytes_append_text(out, key);
+    bytes_append_text(out, call->progress.compiled ? "\",\"cached\":false" : "\",\"cached\":true");
+    bytes_append_text(out, call->progress.tuned_plan ? ",\"tuned\":true" : ",\"tuned\":false");
     call_append_members(out, entry->record.facts);
-    snprintf(fields, sizeof fields, ",\"code_size\":%zu}\n", entry->code.size);
-    bytes_append_text(out, fields);
+    snprintf(size, sizeof size, ",\"code_size\":%zu}\n", entry->code.size);
+    bytes_append_text(out, size);
     bytes_append(out, entry->code.data, entry->code.size);
     call_end(call);
 }

@@ -32,7 +32,7 @@ Call *call_read(Connection *connection, const char *line, size_t size, size_t *d
     daemon->counters.calls++;
     daemon->last_active = uv_now(&daemon->loop);
     Error error;
-    if (!envelope_open(line, size, &call->envelope, &call->request_text, &error) ||
+    if (!envelope_open(&daemon->envelopes, line, size, &call->envelope, &call->request_text, &error) ||
         (call_field(call, "data_size") &&
          !wire_data_size(call->envelope, WIRE_MAX_CALL_DATA, &call->data_size, &error))) {
         call_fail(call, &error);

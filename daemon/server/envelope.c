@@ -4,6 +4,7 @@
 #include "protocol/request/request.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static bool parse(const char *text, size_t size, json_t **envelope, Error *error) {
     if (size > WIRE_MAX_ENVELOPE)
@@ -12,6 +13,27 @@ static bool parse(const char *text, size_t size, json_t **envelope, Error *error
         return fail(error, error->code, NULL, "a call must be a JSON object on one line: %s", error->message);
     return json_is_object(*envelope) ||
            fail(error, ERROR_PROTOCOL, NULL, "a call must be a JSON object, not a list");
+}
+
+// A client's calls differ in little but their requests, so an envelope is mostly one of the last few again.
+static bool recall(Envelopes *recent, Bytes *text, json_t **envelope, Error *error) {
+    for (int i = 0; i < RECENT_ENVELOPES; i++)
+        if (recent->texts[i].size == text->size &&
+            memcmp(recent->texts[i].data, text->data, text->size) == 0) {
+            *envelope = json_incref(recent->parsed[i]);
+            return true;
+        }
+    if (!parse(text->data, text->size, envelope, error))
+        return false;
+    if (!json_object_get(*envelope, "id")) {
+        unsigned oldest = recent->next++ % RECENT_ENVELOPES;
+        Bytes replaced = recent->texts[oldest];
+        json_decref(recent->parsed[oldest]);
+        recent->parsed[oldest] = json_incref(*envelope);
+        recent->texts[oldest] = *text;
+        *text = replaced;
+    }
+    return true;
 }
 
 // For a line that spells the member's name with escapes.
@@ -24,7 +46,8 @@ static void copy_request(const json_t *envelope, Bytes *request) {
     free(text);
 }
 
-bool envelope_open(const char *line, size_t size, json_t **envelope, Bytes *request, Error *error) {
+bool envelope_open(Envelopes *recent, const char *line, size_t size, json_t **envelope, Bytes *request,
+                   Error *error) {
     size_t start, stop;
     *envelope = NULL;
     if (!json_text_find(line, size, "request", &start, &stop)) {
@@ -36,7 +59,7 @@ bool envelope_open(const char *line, size_t size, json_t **envelope, Bytes *requ
     bytes_append(&rest, line, start);
     bytes_append_text(&rest, stop == size ? "0}" : "0");
     bytes_append(&rest, line + stop, size - stop);
-    bool parsed = parse(rest.data, rest.size, envelope, error);
+    bool parsed = recall(recent, &rest, envelope, error);
     bytes_free(&rest);
     if (stop - start > MAX_REQUEST_BYTES)
         return fail(error, ERROR_INVALID_REQUEST, NULL,

@@ -6,6 +6,7 @@
 #include "daemon/base/options.h"
 #include "daemon/base/serial.h"
 #include "daemon/base/toolchains.h"
+#include "daemon/server/envelope.h"
 #include "daemon/server/listener.h"
 #include "daemon/server/memo.h"
 
@@ -23,6 +24,7 @@ typedef struct Daemon {
     Cache *cache;
     Remote *remote; // or NULL
     Memo *memo;
+    Envelopes envelopes;
     struct Connections *connections;
     struct Tasks *tasks;
     struct Pool *pool;

@@ -183,8 +183,11 @@ bool json_text_load(const char *text, size_t size, ErrorCode code, json_t **json
 char *json_text_write(const json_t *json, size_t flags) {
     flags |= JSON_COMPACT | JSON_ENCODE_ANY;
     errno = 0;
-    size_t size = json_dumpb(json, NULL, 0, flags);
+    char start[256]; // most texts are short, and are then written only once
+    size_t size = json_dumpb(json, start, sizeof start, flags);
     char *text = size ? calloc(size + 1, 1) : NULL;
+    if (text && size <= sizeof start)
+        return memcpy(text, start, size);
     if (text && json_dumpb(json, text, size, flags) == size)
         return text;
     free(text);

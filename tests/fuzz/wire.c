@@ -19,7 +19,8 @@ static void try_call(const char *line, size_t size) {
     json_t *envelope, *whole = json_loadb(line, size, JSON_REJECT_DUPLICATES, NULL);
     Bytes request = {0};
     Error error;
-    if (envelope_open(line, size, &envelope, &request, &error)) {
+    static Envelopes recent;
+    if (envelope_open(&recent, line, size, &envelope, &request, &error)) {
         json_t *wanted = json_object_get(whole, "request");
         json_t *found = request.size ? json_loadb(request.data, request.size, JSON_DECODE_ANY, NULL) : NULL;
         INSIST(!whole || (wanted ? json_equal(wanted, found) : request.size == 0), "the request differs");
