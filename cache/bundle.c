@@ -74,7 +74,7 @@ static bool read_index(Bundle *bundle, Bytes *summary, Error *error) {
     uint64_t offset = HEADER_SIZE;
     for (const char *row = summary->data + HEADER_SIZE; bundle->count < count; row += ROW_SIZE) {
         BundleItem *item = &bundle->items[bundle->count++];
-        item->table = (Table)bytes_read_number(row, 1);
+        item->table = (CacheTable)bytes_read_number(row, 1);
         memcpy(item->key.bytes, row + 1, KEY_SIZE);
         item->size = (uint32_t)bytes_read_number(row + 1 + KEY_SIZE, 4);
         item->offset = offset;
@@ -101,7 +101,7 @@ void bundle_close(Bundle *bundle) {
 }
 
 // The index of the first item that is not below this one.
-static size_t lower_bound(const Bundle *bundle, Table table, const Key *key) {
+static size_t lower_bound(const Bundle *bundle, CacheTable table, const Key *key) {
     BundleItem wanted = {.key = *key, .table = table};
     size_t low = 0, high = bundle->count;
     while (low < high) {
@@ -114,29 +114,29 @@ static size_t lower_bound(const Bundle *bundle, Table table, const Key *key) {
     return low;
 }
 
-static const BundleItem *first_from(const Bundle *bundle, Table table, const Key *key) {
+static const BundleItem *first_from(const Bundle *bundle, CacheTable table, const Key *key) {
     size_t index = lower_bound(bundle, table, key);
     return index < bundle->count && bundle->items[index].table == table ? &bundle->items[index] : NULL;
 }
 
-const BundleItem *bundle_find(const Bundle *bundle, Table table, const Key *key) {
+const BundleItem *bundle_find(const Bundle *bundle, CacheTable table, const Key *key) {
     const BundleItem *item = first_from(bundle, table, key);
     return item && key_compare(&item->key, key) == 0 ? item : NULL;
 }
 
-size_t bundle_count(const Bundle *bundle, Table table) {
+size_t bundle_count(const Bundle *bundle, CacheTable table) {
     Key first = {{0}};
     return lower_bound(bundle, table + 1, &first) - lower_bound(bundle, table, &first);
 }
 
-bool bundle_seek(const Bundle *bundle, Table table, Key *key) {
+bool bundle_seek(const Bundle *bundle, CacheTable table, Key *key) {
     const BundleItem *item = first_from(bundle, table, key);
     if (item)
         *key = item->key;
     return item;
 }
 
-bool bundle_get(const Bundle *bundle, Table table, const Key *key, Bytes *item) {
+bool bundle_get(const Bundle *bundle, CacheTable table, const Key *key, Bytes *item) {
     const BundleItem *found = bundle_find(bundle, table, key);
     if (found && found->size <= MAX_ITEM_SIZE + SEAL_SIZE &&
         read_at(bundle->fd, found->offset, found->size, item))
@@ -176,7 +176,7 @@ static void begin(BundleWriter *writer) {
     bytes_append(&writer->out, writer->index.data, HEADER_SIZE);
 }
 
-static void add_item(BundleWriter *writer, Table table, const Key *key, const Bytes *item) {
+static void add_item(BundleWriter *writer, CacheTable table, const Key *key, const Bytes *item) {
     begin(writer);
     item_seal(table, key, item, &writer->out);
     bytes_append_number(&writer->index, table, 1);

@@ -17,7 +17,7 @@ typedef struct {
     Key key;
     uint64_t offset;
     uint32_t size; // with the seal
-    Table table;
+    CacheTable table;
 } BundleItem;
 
 // Once open it does not change, so any thread may read it.
@@ -32,12 +32,12 @@ bool bundle_open(int fd, Bundle *bundle, Error *error);
 void bundle_close(Bundle *bundle);
 
 // NULL if it has no such item.
-const BundleItem *bundle_find(const Bundle *bundle, Table table, const Key *key);
-size_t bundle_count(const Bundle *bundle, Table table);
-bool bundle_seek(const Bundle *bundle, Table table, Key *key);
+const BundleItem *bundle_find(const Bundle *bundle, CacheTable table, const Key *key);
+size_t bundle_count(const Bundle *bundle, CacheTable table);
+bool bundle_seek(const Bundle *bundle, CacheTable table, Key *key);
 
 // False if the item is absent or damaged.
-bool bundle_get(const Bundle *bundle, Table table, const Key *key, Bytes *item);
+bool bundle_get(const Bundle *bundle, CacheTable table, const Key *key, Bytes *item);
 bool bundle_get_entry(const Bundle *bundle, const Key *key, Entry *entry);
 
 // Reads all of it, and returns how many items are damaged.

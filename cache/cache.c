@@ -16,8 +16,8 @@ enum { MEMORY, DISK, STORE_COUNT };
 enum { MEMORY_LIMIT = 32 << 20, DEFAULT_LIMIT = 1 << 30 };
 
 struct Cache {
-    Store *_Atomic stores[STORE_COUNT]; // NULL if absent; the one in memory is made when first needed
-    Bundle base;                        // empty if absent
+    CacheStore *_Atomic stores[STORE_COUNT]; // NULL if absent; the one in memory is made when first needed
+    Bundle base;                             // empty if absent
     char folder[PATH_MAX];
     size_t limit;
     Notice *notice;
@@ -59,7 +59,7 @@ static bool open_disk(Cache *cache, const CacheOptions *options, Error *error) {
     return store_prepare(cache->stores[DISK], error);
 }
 
-static Store *memory_store(Cache *cache) {
+static CacheStore *memory_store(Cache *cache) {
     size_t limit = cache->limit < MEMORY_LIMIT ? cache->limit : MEMORY_LIMIT;
     if (!cache->stores[MEMORY])
         cache->stores[MEMORY] = store_new(&(DbOptions){.limit = limit, .notice = cache->notice});
@@ -101,7 +101,7 @@ void cache_close(Cache *cache) {
     free(cache);
 }
 
-bool cache_get(Cache *cache, Table table, const Key *key, Bytes *item) {
+bool cache_get(Cache *cache, CacheTable table, const Key *key, Bytes *item) {
     for (int i = 0; i < STORE_COUNT; i++)
         if (cache->stores[i] && store_get(cache->stores[i], table, key, item))
             return true;
@@ -129,8 +129,8 @@ bool cache_get_code(Cache *cache, Entry *entry) {
     return false;
 }
 
-Use cache_use(Cache *cache, const Key *key) {
-    Use use = {0};
+EntryUse cache_use(Cache *cache, const Key *key) {
+    EntryUse use = {0};
     for (int i = 0; i < STORE_COUNT; i++)
         if (cache->stores[i] && store_use(cache->stores[i], key, &use))
             break;
@@ -145,7 +145,7 @@ Use cache_use(Cache *cache, const Key *key) {
     return use;
 }
 
-bool cache_next(Cache *cache, Cursor *cursor) {
+bool cache_next(Cache *cache, CacheCursor *cursor) {
     Key from = cursor->key, least = from;
     if (cursor->started && !key_advance(&from))
         return false;
@@ -181,7 +181,7 @@ bool cache_is_behind(Cache *cache) {
 }
 
 CacheStats cache_stats(Cache *cache) {
-    Store *disk = cache->stores[DISK];
+    CacheStore *disk = cache->stores[DISK];
     CacheStats stats = {.base_entries = bundle_count(&cache->base, TABLE_RECORD),
                         .limit = disk ? db_limit(store_db(disk)) : cache->limit,
                         .folder = cache->folder};
@@ -209,7 +209,7 @@ int cache_scratch_file(Cache *cache, Error *error) {
     return fd;
 }
 
-static bool copy_to_disk(Cache *cache, Table table, const Key *key, Error *error) {
+static bool copy_to_disk(Cache *cache, CacheTable table, const Key *key, Error *error) {
     Entry entry = {0};
     bool copied = true;
     if (table == TABLE_TUNING && store_get(cache->stores[MEMORY], table, key, &entry.encoded))
@@ -220,19 +220,19 @@ static bool copy_to_disk(Cache *cache, Table table, const Key *key, Error *error
     return copied;
 }
 
-static bool is_up_to(Txn *txn, Table table, const Key *key, const void *last) {
+static bool is_up_to(Txn *txn, CacheTable table, const Key *key, const void *last) {
     (void)txn, (void)table;
     return key_compare(key, last) <= 0;
 }
 
-static bool move_table(Cache *cache, Table table, Error *error) {
+static bool move_table(Cache *cache, CacheTable table, Error *error) {
     Key key = {{0}}, last = key;
     bool ok = true;
     for (bool more = true; ok && more && store_seek(cache->stores[MEMORY], table, &key);
          more = key_advance(&key))
         if ((ok = copy_to_disk(cache, table, &key, error)))
             last = key;
-    store_sweep(cache->stores[MEMORY], table, is_up_to, &last, &(size_t){0}, &(Error){0});
+    store_purge(cache->stores[MEMORY], table, is_up_to, &last, &(size_t){0}, &(Error){0});
     return ok;
 }
 
@@ -255,7 +255,7 @@ bool cache_flush(Cache *cache) {
 }
 
 // The disk is tried again at each write.
-static Store *after_disk_failed(Cache *cache, Error *error) {
+static CacheStore *after_disk_failed(Cache *cache, Error *error) {
     cache->has_strays = cache->stores[DISK] != NULL;
     if (cache->stores[DISK])
         note_trouble(cache, error);
@@ -270,7 +270,7 @@ void cache_put(Cache *cache, const Entry *entry, Origin origin) {
         recover(cache);
         return;
     }
-    Store *memory = after_disk_failed(cache, &error);
+    CacheStore *memory = after_disk_failed(cache, &error);
     if ((memory && store_put(memory, entry, origin, &error)) || cache->said_no_memory)
         return;
     cache->notice(
@@ -284,9 +284,9 @@ bool cache_put_tuning(Cache *cache, const Tuning *tuning, Error *error) {
     tuning_encode(tuning, &item);
     bool on_disk = cache->stores[DISK] && store_put_tuning(cache->stores[DISK], &key, &item, error);
     // An older one in memory would hide the one on disk, so it is replaced too.
-    Store *memory = !on_disk            ? after_disk_failed(cache, error)
-                    : cache->has_strays ? cache->stores[MEMORY]
-                                        : NULL;
+    CacheStore *memory = !on_disk            ? after_disk_failed(cache, error)
+                         : cache->has_strays ? cache->stores[MEMORY]
+                                             : NULL;
     bool in_memory = memory && store_put_tuning(memory, &key, &item, &(Error){0});
     bytes_free(&item);
     if (!on_disk)
@@ -314,20 +314,20 @@ bool cache_import(Cache *cache, const Bundle *bundle, Error *error) {
     return imported || fail(error, error->code, NULL, "nothing was imported: %s", error->message);
 }
 
-Verdict cache_verify(Cache *cache) {
-    Verdict verdict = {.checked = bundle_count(&cache->base, TABLE_RECORD) +
-                                  bundle_count(&cache->base, TABLE_TUNING),
-                       .damaged = cache->base.count ? bundle_check(&cache->base) : 0};
+AuditCounts cache_verify(Cache *cache) {
+    AuditCounts counts = {.checked = bundle_count(&cache->base, TABLE_RECORD) +
+                                     bundle_count(&cache->base, TABLE_TUNING),
+                          .damaged = cache->base.count ? bundle_check(&cache->base) : 0};
     for (int i = 0; i < STORE_COUNT; i++)
         if (cache->stores[i])
-            sweep_verify(cache->stores[i], &verdict);
-    return verdict;
+            audit_verify(cache->stores[i], &counts);
+    return counts;
 }
 
 bool cache_prune(Cache *cache, const Pruning *pruning, size_t *removed, Error *error) {
     *removed = 0;
     for (int i = 0; i < STORE_COUNT; i++)
-        if (cache->stores[i] && !sweep_prune(cache->stores[i], pruning, removed, error))
+        if (cache->stores[i] && !audit_prune(cache->stores[i], pruning, removed, error))
             return false;
     return true;
 }

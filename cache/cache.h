@@ -9,7 +9,7 @@
 #ifndef WEFT_CACHE_CACHE_H
 #define WEFT_CACHE_CACHE_H
 
-#include "cache/sweep.h"
+#include "cache/audit.h"
 
 typedef struct Cache Cache;
 
@@ -32,22 +32,22 @@ typedef struct {
 Cache *cache_open(const CacheOptions *options, Error *error);
 void cache_close(Cache *cache);
 
-bool cache_get(Cache *cache, Table table, const Key *key, Bytes *item);
+bool cache_get(Cache *cache, CacheTable table, const Key *key, Bytes *item);
 
 // Fills in all but the entry's code, which cache_get_code() adds. Either leaves it empty if it fails.
 bool cache_get_record(Cache *cache, const Key *key, Entry *entry);
 bool cache_get_code(Cache *cache, Entry *entry);
-Use cache_use(Cache *cache, const Key *key);
+EntryUse cache_use(Cache *cache, const Key *key);
 
 // A cursor over the keys of a table, in all layers. It holds no lock, so the cache may change meanwhile.
 typedef struct {
-    Table table;
+    CacheTable table;
     Key key;
     bool started;     // then the next key is after `key`; otherwise it may be `key` itself
     bool within_half; // keep to the keys with the first half of `key`
-} Cursor;
+} CacheCursor;
 
-bool cache_next(Cache *cache, Cursor *cursor);
+bool cache_next(Cache *cache, CacheCursor *cursor);
 
 // Notes that an entry was served, in memory. True when cache_flush() is due.
 bool cache_touch(Cache *cache, const Key *key);
@@ -69,7 +69,7 @@ bool cache_flush(Cache *cache);
 void cache_put(Cache *cache, const Entry *entry, Origin origin);
 bool cache_put_tuning(Cache *cache, const Tuning *tuning, Error *error); // false unless it will last
 bool cache_import(Cache *cache, const Bundle *bundle, Error *error);     // checks it, and takes all or none
-Verdict cache_verify(Cache *cache);
+AuditCounts cache_verify(Cache *cache);
 bool cache_prune(Cache *cache, const Pruning *pruning, size_t *removed, Error *error);
 
 #endif

@@ -29,7 +29,7 @@ struct Db {
     FolderLock lock;
     DbFile writer;
     bool is_cramped; // the address space has no room for a map of the whole limit
-    int damage;      // the status that showed it in this turn, or 0
+    int damage;      // the status that showed it in this session, or 0
 };
 
 Db *db_new(const DbOptions *options) {
@@ -156,12 +156,12 @@ static void ignore_item(void *context, const Key *key, const Bytes *item) {
 }
 
 static void read_everything(Txn *txn, void *context) {
-    for (Table table = 0; table < TABLE_COUNT; table++)
+    for (CacheTable table = 0; table < TABLE_COUNT; table++)
         txn_scan(txn, table, ignore_item, context);
     txn_used_bytes(txn);
 }
 
-// What a read met may have been a restore in progress, so it is no evidence until a turn meets it too.
+// What a read met may have been a restore in progress, so it is no evidence until a session meets it too.
 static int examine(Db *db) {
     reopen_reader(db);
     int status = read_status(db, read_everything, NULL);
@@ -195,7 +195,7 @@ static int open_writer(Db *db, size_t overdraft) {
     return status;
 }
 
-static bool open_turn(Db *db, size_t overdraft, Error *error) {
+static bool open_session(Db *db, size_t overdraft, Error *error) {
     settle_limit(db);
     db_refresh(db);
     int status = db->suspect ? examine(db) : 0;
@@ -213,7 +213,7 @@ bool db_lock(Db *db, int patience_ms, size_t overdraft, Error *error) {
     }
     for (int tries = 0; tries < 2 && folder_lock(db->options.folder, patience_ms, &db->lock, error);
          tries++) {
-        if (open_turn(db, overdraft, error))
+        if (open_session(db, overdraft, error))
             return true;
         db_unlock(db);
         if (!db->damage)

@@ -4,15 +4,15 @@
 
 enum { USE_SIZE = 17 };
 
-Use use_decode(const Bytes *item) {
+EntryUse use_decode(const Bytes *item) {
     if (item->size < USE_SIZE)
-        return (Use){0};
-    return (Use){.origin = (Origin)bytes_read_number(item->data, 1),
-                 .time = bytes_read_number(item->data + 1, 8),
-                 .code_size = bytes_read_number(item->data + 9, 8)};
+        return (EntryUse){0};
+    return (EntryUse){.origin = (Origin)bytes_read_number(item->data, 1),
+                      .time = bytes_read_number(item->data + 1, 8),
+                      .code_size = bytes_read_number(item->data + 9, 8)};
 }
 
-bool entries_get_use(Txn *txn, const Key *key, Use *use) {
+bool entries_get_use(Txn *txn, const Key *key, EntryUse *use) {
     Bytes item = {0};
     bool found = txn_get(txn, TABLE_USE, key, &item) == ITEM_WHOLE;
     *use = use_decode(&item);
@@ -20,7 +20,7 @@ bool entries_get_use(Txn *txn, const Key *key, Use *use) {
     return found;
 }
 
-void entries_put_use(Txn *txn, const Key *key, Use use) {
+void entries_put_use(Txn *txn, const Key *key, EntryUse use) {
     Bytes item = {0};
     bytes_append_number(&item, use.origin, 1);
     bytes_append_number(&item, use.time, 8);
@@ -34,7 +34,7 @@ bool entries_get_record(Txn *txn, const Key *key, Entry *entry) {
     return txn_get(txn, TABLE_RECORD, key, &entry->encoded) == ITEM_WHOLE && entry_decode(entry);
 }
 
-ItemState entries_item_state(Txn *txn, Table table, const Key *key) {
+ItemState entries_item_state(Txn *txn, CacheTable table, const Key *key) {
     Bytes item = {0};
     ItemState state = txn_get(txn, table, key, &item);
     bytes_free(&item);
@@ -67,7 +67,7 @@ void entries_remove(Txn *txn, const Key *key) {
 
 void entries_put(Txn *txn, const Entry *entry, Origin origin, uint64_t time) {
     Key link = entries_link_key(&entry->code_key, &entry->key), key = entry->key;
-    Use before;
+    EntryUse before;
     if (entries_get_use(txn, &key, &before) && before.origin == ORIGIN_IMPORTED)
         origin = ORIGIN_IMPORTED; // while this was being compiled; it must go on serving other compilers
     entries_remove(txn, &key);
@@ -75,5 +75,5 @@ void entries_put(Txn *txn, const Entry *entry, Origin origin, uint64_t time) {
     if (entries_item_state(txn, TABLE_CODE, &entry->code_key) != ITEM_WHOLE)
         txn_put(txn, TABLE_CODE, &entry->code_key, &entry->code);
     txn_put(txn, TABLE_RECORD, &key, &entry->encoded);
-    entries_put_use(txn, &key, (Use){origin, time, entry->code.size});
+    entries_put_use(txn, &key, (EntryUse){origin, time, entry->code.size});
 }

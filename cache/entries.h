@@ -13,15 +13,15 @@ typedef struct {
     Origin origin;
     uint64_t time; // of the last use, in microseconds since 1970
     uint64_t code_size;
-} Use;
+} EntryUse;
 
-Use use_decode(const Bytes *item); // zeroed if the item is empty
-bool entries_get_use(Txn *txn, const Key *key, Use *use);
-void entries_put_use(Txn *txn, const Key *key, Use use);
+EntryUse use_decode(const Bytes *item); // zeroed if the item is empty
+bool entries_get_use(Txn *txn, const Key *key, EntryUse *use);
+void entries_put_use(Txn *txn, const Key *key, EntryUse use);
 
 // Leaves the entry's code empty. Free it even after a failure.
 bool entries_get_record(Txn *txn, const Key *key, Entry *entry);
-ItemState entries_item_state(Txn *txn, Table table, const Key *key);
+ItemState entries_item_state(Txn *txn, CacheTable table, const Key *key);
 
 Key entries_link_key(const Key *code, const Key *record);
 bool entries_link_to(Txn *txn, const Key *code); // whether any does

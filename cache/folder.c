@@ -19,7 +19,7 @@
 #define FORMAT_PREFIX "weft cache format "
 #define LIMIT_FILE "limit"
 #define LIMIT_PREFIX "weft cache size "
-#define TURN_FILE "writer.lock"
+#define WRITER_LOCK_FILE "writer.lock"
 #define LMDB_LOCK_FILE "lock.mdb"
 #define NEW_FILE "compact.mdb"
 
@@ -202,10 +202,10 @@ static bool cannot_write(const char *path, int cause, Error *error) {
     return fail(error, ERROR_IO, NULL, "cannot write to the cache in %s: %s", path, strerror(cause));
 }
 
-static bool take_turn(const char *path, FolderLock *lock, Error *error) {
+static bool try_lock(const char *path, FolderLock *lock, Error *error) {
     if (faccessat(lock->folder, ".", W_OK, AT_EACCESS) != 0)
         return cannot_write(path, errno, error);
-    lock->lock = openat(lock->folder, TURN_FILE, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    lock->lock = openat(lock->folder, WRITER_LOCK_FILE, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
     if (lock->lock < 0)
         return cannot_write(path, errno, error);
     if (flock(lock->lock, LOCK_EX | LOCK_NB) != 0)
@@ -229,7 +229,7 @@ bool folder_lock(const char *path, int patience_ms, FolderLock *lock, Error *err
         *lock = (FolderLock){.lock = -1};
         if (!open_folder(path, &lock->folder, error))
             return false;
-        if (take_turn(path, lock, error))
+        if (try_lock(path, lock, error))
             return true;
         folder_unlock(lock);
         if (error->code != ERROR_BUSY || waited_ms >= patience_ms)

@@ -49,7 +49,8 @@ Key key_extend(const Key *first, const char *const *texts, int count) {
 
 // Every hit checks two seals. Poly1305 under a fixed key is several times as fast as BLAKE2b, and as good
 // against accidents. It proves nothing about who wrote an item: the folder's owner does, or a remote's MAC.
-static void checksum(Table table, const Key *key, const void *data, size_t size, uint8_t seal[SEAL_SIZE]) {
+static void checksum(CacheTable table, const Key *key, const void *data, size_t size,
+                     uint8_t seal[SEAL_SIZE]) {
     static const unsigned char FIXED[crypto_onetimeauth_KEYBYTES + 1] = "weft cache item seal, version 1.";
     unsigned char number = (unsigned char)table;
     crypto_onetimeauth_state state;
@@ -60,14 +61,14 @@ static void checksum(Table table, const Key *key, const void *data, size_t size,
     crypto_onetimeauth_final(&state, seal);
 }
 
-void item_seal(Table table, const Key *key, const Bytes *item, Bytes *out) {
+void item_seal(CacheTable table, const Key *key, const Bytes *item, Bytes *out) {
     uint8_t seal[SEAL_SIZE];
     checksum(table, key, item->data, item->size, seal);
     bytes_append(out, item->data, item->size);
     bytes_append(out, seal, SEAL_SIZE);
 }
 
-bool item_unseal(Table table, const Key *key, Bytes *item) {
+bool item_unseal(CacheTable table, const Key *key, Bytes *item) {
     if (item->size >= SEAL_SIZE) {
         uint8_t seal[SEAL_SIZE];
         size_t size = item->size - SEAL_SIZE;

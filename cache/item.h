@@ -21,7 +21,7 @@ typedef enum {
     TABLE_USE,    // under a record's key: where it came from and when it was last served
     TABLE_LINK,   // under half a code object's key and half a record's: that record's key
     TABLE_COUNT,
-} Table;
+} CacheTable;
 
 int key_compare(const void *a, const void *b);
 bool key_same_half(const Key *a, const Key *b); // whether their first halves are equal
@@ -36,9 +36,9 @@ Key key_extend(const Key *first, const char *const *texts, int count);
 enum { SEAL_SIZE = 16 };
 
 // Appends the item and its seal to `out`.
-void item_seal(Table table, const Key *key, const Bytes *item, Bytes *out);
+void item_seal(CacheTable table, const Key *key, const Bytes *item, Bytes *out);
 
 // Takes the seal off. If it is wrong, frees the item and returns false.
-bool item_unseal(Table table, const Key *key, Bytes *item);
+bool item_unseal(CacheTable table, const Key *key, Bytes *item);
 
 #endif

@@ -31,7 +31,7 @@ struct Redis {
 typedef struct {
     RedisDone *done;
     void *context;
-} Command;
+} RedisCommand;
 
 // Copies the text before the first of `stops`, and moves on to that.
 static bool take_part(const char **text, const char *stops, char *part, size_t size) {
@@ -276,7 +276,7 @@ Redis *redis_open(uv_loop_t *loop, const RedisOptions *options, Error *error) {
 
 static void on_reply(redisAsyncContext *context, void *answer, void *data) {
     Redis *redis = context->data;
-    Command *command = data;
+    RedisCommand *command = data;
     const redisReply *reply = answer;
     redis->unanswered--;
     if (reply && reply->type == REDIS_REPLY_ERROR) {
@@ -294,8 +294,8 @@ static void on_reply(redisAsyncContext *context, void *answer, void *data) {
 }
 
 void redis_send(Redis *redis, RedisDone *done, void *context, const char *format, ...) {
-    Command *command = NEW(Command);
-    *command = (Command){done, context};
+    RedisCommand *command = NEW(RedisCommand);
+    *command = (RedisCommand){done, context};
     va_list arguments;
     va_start(arguments, format);
     bool sent = redis->state == REDIS_UP &&

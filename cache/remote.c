@@ -36,10 +36,10 @@ struct Remote {
 
 typedef struct {
     char text[KEY_TEXT_SIZE];
-} Name;
+} KeyText;
 
-static Name name_of(const Key *key) {
-    Name name;
+static KeyText name_of(const Key *key) {
+    KeyText name;
     key_to_text(key, name.text);
     return name;
 }
@@ -217,10 +217,10 @@ void remote_get(Remote *remote, const RemoteQuery *query, RemoteDone *done, void
 typedef struct {
     Remote *remote;
     size_t size;
-} Write;
+} RemoteWrite;
 
 static void on_written(void *context, const redisReply *reply) {
-    Write *write = context;
+    RemoteWrite *write = context;
     write->remote->unsent_bytes -= write->size;
     write->remote->stats.writes += reply != NULL;
     write->remote->stats.bytes_written += reply ? write->size : 0;
@@ -235,8 +235,8 @@ void remote_put(Remote *remote, const Entry *entry) {
     bytes_extend(&value, MAC_SIZE);
     entry_pack(&entry->encoded, entry->code.data, entry->code.size, &value);
     compute_mac(remote, &family, value.data + MAC_SIZE, value.size - MAC_SIZE, value.data);
-    Write *write = NEW(Write);
-    *write = (Write){remote, value.size};
+    RemoteWrite *write = NEW(RemoteWrite);
+    *write = (RemoteWrite){remote, value.size};
     remote->unsent_bytes += value.size;
     redis_send(remote->redis, on_written, write, "HSET %sk:%s %s %b", remote->options.prefix,
                name_of(&family).text, entry->record.compiler, value.data, value.size);

@@ -12,35 +12,35 @@
 enum {
     VICTIMS = 1024,
     TOUCHES_A_TRANSACTION = 16, // few, since each may copy a page, and a small cache has few to spare
-    REMOVALS_A_TURN = 512,      // so that other daemons get theirs
+    REMOVALS_A_SESSION = 512,   // so that other daemons get theirs
     PAGE = 4096,
     ENTRY_OVERHEAD = 512, // its use, its link and the keys
-    MOST_TURNS = 3,
+    MOST_SESSIONS = 3,
 };
 
 // How long to wait for the folder's lock.
 enum { BRIEFLY_MS = 100, FOR_A_CLIENT_MS = 10000, FOR_AN_OPERATOR_MS = 60000 };
 
-struct Store {
+struct CacheStore {
     Db *db;
     bool was_kept_waiting; // then no other client waits for the same paused daemon
     atomic_uint_fast64_t evictions;
     size_t victim_count, next_victim;
-    Touch victims[2 * VICTIMS];
+    RecentUse victims[2 * VICTIMS];
     Touches touches;
 };
 
 // The rest of the file is for the pages that transactions copy, and for gaps between free ones.
-static size_t budget(const Store *store) {
+static size_t budget(const CacheStore *store) {
     return db_limit(store->db) / 5 * 4;
 }
 
-Db *store_db(Store *store) {
+Db *store_db(CacheStore *store) {
     return store->db;
 }
 
 typedef struct {
-    Table table;
+    CacheTable table;
     const Key *key;
     Bytes *item;
     Key next;
@@ -53,7 +53,7 @@ static void read_item(Txn *txn, void *context) {
     fetch->found = txn_get(txn, fetch->table, fetch->key, fetch->item) == ITEM_WHOLE;
 }
 
-bool store_get(Store *store, Table table, const Key *key, Bytes *item) {
+bool store_get(CacheStore *store, CacheTable table, const Key *key, Bytes *item) {
     Fetch fetch = {table, key, .item = item};
     if (db_read(store->db, read_item, &fetch) && fetch.found)
         return true;
@@ -67,7 +67,7 @@ static void read_next_key(Txn *txn, void *context) {
     fetch->found = txn_seek(txn, fetch->table, &fetch->next);
 }
 
-bool store_seek(Store *store, Table table, Key *key) {
+bool store_seek(CacheStore *store, CacheTable table, Key *key) {
     Fetch fetch = {table, .key = key};
     if (!db_read(store->db, read_next_key, &fetch) || !fetch.found)
         return false;
@@ -75,7 +75,7 @@ bool store_seek(Store *store, Table table, Key *key) {
     return true;
 }
 
-bool store_use(Store *store, const Key *key, Use *use) {
+bool store_use(CacheStore *store, const Key *key, EntryUse *use) {
     Bytes item = {0};
     bool found = store_get(store, TABLE_USE, key, &item);
     *use = use_decode(&item);
@@ -88,7 +88,7 @@ static void read_stats(Txn *txn, void *stats) {
                                         .bytes = txn_used_bytes(txn)};
 }
 
-void store_add_stats(Store *store, StoreStats *stats) {
+void store_add_stats(CacheStore *store, StoreStats *stats) {
     StoreStats own;
     if (db_read(store->db, read_stats, &own)) {
         stats->entries += own.entries;
@@ -99,29 +99,29 @@ void store_add_stats(Store *store, StoreStats *stats) {
     stats->damaged += db_damage_count(store->db);
 }
 
-bool store_touch(Store *store, const Key *key) {
+bool store_touch(CacheStore *store, const Key *key) {
     return touches_add(&store->touches, key) >= MOST_TOUCHES / 2;
 }
 
 // A piece of writing, and the lock that it needs.
 typedef struct {
-    bool (*write)(Store *store, void *what, Error *error);
+    bool (*write)(CacheStore *store, void *what, Error *error);
     void *what;
     int patience_ms;
     size_t overdraft;
-} Turn;
+} Session;
 
-// If the file goes during the turn, the writing is done again in the one that has taken its place.
-static bool take_turn(Store *store, Turn turn, Error *error) {
-    if (store->was_kept_waiting && turn.patience_ms <= FOR_A_CLIENT_MS)
-        turn.patience_ms = 0;
-    for (int turns = 0; turns < MOST_TURNS; turns++) {
-        if (!db_lock(store->db, turn.patience_ms, turn.overdraft, error)) {
-            store->was_kept_waiting |= error->code == ERROR_BUSY && turn.patience_ms >= FOR_A_CLIENT_MS;
+// If the file goes during the session, the writing is done again in the one that has taken its place.
+static bool run_session(CacheStore *store, Session session, Error *error) {
+    if (store->was_kept_waiting && session.patience_ms <= FOR_A_CLIENT_MS)
+        session.patience_ms = 0;
+    for (int sessions = 0; sessions < MOST_SESSIONS; sessions++) {
+        if (!db_lock(store->db, session.patience_ms, session.overdraft, error)) {
+            store->was_kept_waiting |= error->code == ERROR_BUSY && session.patience_ms >= FOR_A_CLIENT_MS;
             return false;
         }
         store->was_kept_waiting = false;
-        bool written = turn.write(store, turn.what, error);
+        bool written = session.write(store, session.what, error);
         if (db_unlock(store->db))
             return written;
     }
@@ -135,16 +135,16 @@ static bool check(int status, Error *error) {
 }
 
 // Another daemon may have noted a later use.
-static bool write_touches(Store *store, void *what, Error *error) {
+static bool write_touches(CacheStore *store, void *what, Error *error) {
     (void)what, (void)error;
     size_t count;
-    Touch *touches = touches_take(&store->touches, &count);
+    RecentUse *touches = touches_take(&store->touches, &count);
     if (count) // neighbours share pages
         qsort(touches, count, sizeof *touches, key_compare);
     for (size_t first = 0; first < count; first += TOUCHES_A_TRANSACTION) {
         Txn txn = db_begin(store->db);
         for (size_t i = first; i < count && i < first + TOUCHES_A_TRANSACTION; i++) {
-            Use use;
+            EntryUse use;
             if (entries_get_use(&txn, &touches[i].key, &use) && use.time < touches[i].time) {
                 use.time = touches[i].time;
                 entries_put_use(&txn, &touches[i].key, use);
@@ -157,32 +157,32 @@ static bool write_touches(Store *store, void *what, Error *error) {
 }
 
 // It never brings back a folder that has been removed.
-bool store_flush(Store *store) {
+bool store_flush(CacheStore *store) {
     Error error;
     return (touches_any(&store->touches) || db_is_suspect(store->db)) && db_file_bytes(store->db) &&
-           take_turn(store, (Turn){write_touches, .patience_ms = BRIEFLY_MS}, &error);
+           run_session(store, (Session){write_touches, .patience_ms = BRIEFLY_MS}, &error);
 }
 
 static int compare_times(const void *a, const void *b) {
-    uint64_t first = ((const Touch *)a)->time, second = ((const Touch *)b)->time;
+    uint64_t first = ((const RecentUse *)a)->time, second = ((const RecentUse *)b)->time;
     return (first > second) - (first < second);
 }
 
-static void keep_oldest(Store *store) {
+static void keep_oldest(CacheStore *store) {
     qsort(store->victims, store->victim_count, sizeof *store->victims, compare_times);
     if (store->victim_count > VICTIMS)
         store->victim_count = VICTIMS;
 }
 
 static void consider_victim(void *context, const Key *key, const Bytes *item) {
-    Store *store = context;
-    store->victims[store->victim_count++] = (Touch){*key, use_decode(item).time};
+    CacheStore *store = context;
+    store->victims[store->victim_count++] = (RecentUse){*key, use_decode(item).time};
     if (store->victim_count == 2 * VICTIMS)
         keep_oldest(store);
 }
 
 // The least recently used entry, or NULL if there is none.
-static const Key *next_victim(Store *store, Txn *txn) {
+static const Key *next_victim(CacheStore *store, Txn *txn) {
     for (bool scanned = false; !txn->status;) {
         if (store->next_victim == store->victim_count) {
             if (scanned)
@@ -193,8 +193,8 @@ static const Key *next_victim(Store *store, Txn *txn) {
             scanned = true;
             continue;
         }
-        const Touch *victim = &store->victims[store->next_victim++];
-        Use use;
+        const RecentUse *victim = &store->victims[store->next_victim++];
+        EntryUse use;
         if (entries_item_state(txn, TABLE_USE, &victim->key) != ITEM_ABSENT &&
             (!entries_get_use(txn, &victim->key, &use) || use.time == victim->time))
             return &victim->key;
@@ -208,7 +208,7 @@ typedef struct {
 } Eviction;
 
 // Each in a transaction of its own, so that the next can use the pages that it frees.
-static bool evict(Store *store, void *what, Error *error) {
+static bool evict(CacheStore *store, void *what, Error *error) {
     Eviction *eviction = what;
     write_touches(store, NULL, error);
     for (eviction->count = 0; eviction->count < eviction->most; eviction->count++) {
@@ -225,15 +225,15 @@ static bool evict(Store *store, void *what, Error *error) {
     return true;
 }
 
-bool store_shrink(Store *store, size_t bytes, size_t *removed, Error *error) {
-    Eviction eviction = {bytes, REMOVALS_A_TURN, .count = REMOVALS_A_TURN};
-    for (; eviction.count == REMOVALS_A_TURN; *removed += eviction.count)
-        if (!take_turn(store, (Turn){evict, &eviction, FOR_AN_OPERATOR_MS, 0}, error))
+bool store_shrink(CacheStore *store, size_t bytes, size_t *removed, Error *error) {
+    Eviction eviction = {bytes, REMOVALS_A_SESSION, .count = REMOVALS_A_SESSION};
+    for (; eviction.count == REMOVALS_A_SESSION; *removed += eviction.count)
+        if (!run_session(store, (Session){evict, &eviction, FOR_AN_OPERATOR_MS, 0}, error))
             return false;
     return true;
 }
 
-static bool too_large(const Store *store, const char *about, size_t size, Error *error) {
+static bool too_large(const CacheStore *store, const char *about, size_t size, Error *error) {
     return fail(error, ERROR_IO, NULL,
                 "%s%zu bytes do not fit a cache of %zu bytes, which keeps a fifth free; raise --cache-size",
                 about, size, db_limit(store->db));
@@ -249,7 +249,7 @@ typedef struct {
 } Arrival;
 
 // Where the free pages are too scattered for it, it is tried again with ever more room.
-static bool write_arrival(Store *store, void *what, Error *error) {
+static bool write_arrival(CacheStore *store, void *what, Error *error) {
     const Arrival *arrival = what;
     if (arrival->size > budget(store))
         return too_large(store, "about ", arrival->size, error);
@@ -274,18 +274,18 @@ static size_t footprint(size_t size) {
     return size > PAGE / 2 - 64 ? round_up_size(size + 32, PAGE) : 2 * size;
 }
 
-bool store_put(Store *store, const Entry *entry, Origin origin, Error *error) {
+bool store_put(CacheStore *store, const Entry *entry, Origin origin, Error *error) {
     Arrival arrival = {entry, origin,
                        .size = footprint(entry->encoded.size) + footprint(entry->code.size) + ENTRY_OVERHEAD};
-    return take_turn(store, (Turn){write_arrival, &arrival, FOR_A_CLIENT_MS, 0}, error);
+    return run_session(store, (Session){write_arrival, &arrival, FOR_A_CLIENT_MS, 0}, error);
 }
 
-bool store_put_tuning(Store *store, const Key *key, const Bytes *tuning, Error *error) {
+bool store_put_tuning(CacheStore *store, const Key *key, const Bytes *tuning, Error *error) {
     Arrival arrival = {.key = key, .tuning = tuning, .size = footprint(tuning->size)};
-    return take_turn(store, (Turn){write_arrival, &arrival, FOR_A_CLIENT_MS, 0}, error);
+    return run_session(store, (Session){write_arrival, &arrival, FOR_A_CLIENT_MS, 0}, error);
 }
 
-static void put_bundle(Store *store, Txn *txn, const Bundle *bundle) {
+static void put_bundle(CacheStore *store, Txn *txn, const Bundle *bundle) {
     for (size_t i = 0; i < bundle->count && !txn->status; i++) {
         const BundleItem *item = &bundle->items[i];
         Entry entry = {0};
@@ -302,7 +302,7 @@ static void put_bundle(Store *store, Txn *txn, const Bundle *bundle) {
 }
 
 // A transaction cannot use the pages that it frees, so the file outgrows its limit until it is rewritten.
-static bool write_import(Store *store, void *what, Error *error) {
+static bool write_import(CacheStore *store, void *what, Error *error) {
     const Bundle *bundle = what;
     write_touches(store, NULL, error);
     Txn txn = db_begin(store->db);
@@ -328,74 +328,74 @@ static bool write_import(Store *store, void *what, Error *error) {
     return true;
 }
 
-bool store_import(Store *store, const Bundle *bundle, Error *error) {
+bool store_import(CacheStore *store, const Bundle *bundle, Error *error) {
     size_t size = 0;
     for (size_t i = 0; i < bundle->count; i++)
         size += footprint(bundle->items[i].size) + ENTRY_OVERHEAD;
     // Each item may also cause a page in each table to be copied, but no page is copied twice.
     size_t copied = bundle->count * TABLE_COUNT * PAGE, file_bytes = db_file_bytes(store->db);
     size_t overdraft = 2 * size + (copied < file_bytes ? copied : file_bytes);
-    return take_turn(store, (Turn){write_import, (void *)bundle, FOR_AN_OPERATOR_MS, overdraft}, error);
+    return run_session(store, (Session){write_import, (void *)bundle, FOR_AN_OPERATOR_MS, overdraft}, error);
 }
 
 typedef struct {
-    Table table;
+    CacheTable table;
     StoreFilter *is_unwanted;
     const void *context;
     bool unwanted;
     size_t count;
-    Key keys[REMOVALS_A_TURN]; // those that were found, and then the one that is being judged
-} Sweep;
+    Key keys[REMOVALS_A_SESSION]; // those that were found, and then the one that is being judged
+} Purge;
 
 static void judge_next(Txn *txn, void *context) {
-    Sweep *sweep = context;
-    sweep->unwanted = sweep->is_unwanted(txn, sweep->table, &sweep->keys[sweep->count], sweep->context);
+    Purge *purge = context;
+    purge->unwanted = purge->is_unwanted(txn, purge->table, &purge->keys[purge->count], purge->context);
 }
 
-static bool write_removals(Store *store, void *what, Error *error) {
-    const Sweep *sweep = what;
-    for (const Key *key = sweep->keys; key < sweep->keys + sweep->count; key++) {
+static bool write_removals(CacheStore *store, void *what, Error *error) {
+    const Purge *purge = what;
+    for (const Key *key = purge->keys; key < purge->keys + purge->count; key++) {
         Txn txn = db_begin(store->db);
-        bool unwanted = sweep->is_unwanted(&txn, sweep->table, key, sweep->context);
-        if (unwanted && sweep->table == TABLE_RECORD)
+        bool unwanted = purge->is_unwanted(&txn, purge->table, key, purge->context);
+        if (unwanted && purge->table == TABLE_RECORD)
             entries_remove(&txn, key);
         else if (unwanted)
-            txn_delete(&txn, sweep->table, key);
+            txn_delete(&txn, purge->table, key);
         if (!check(db_end(store->db, &txn), error))
             return false;
     }
     return true;
 }
 
-bool store_sweep(Store *store, Table table, StoreFilter *is_unwanted, const void *context, size_t *found,
-                 Error *error) {
-    Sweep sweep = {table, is_unwanted, .context = context};
+bool store_purge(CacheStore *store, CacheTable table, StoreFilter *is_unwanted, const void *context,
+                 size_t *found, Error *error) {
+    Purge purge = {table, is_unwanted, .context = context};
     Key key = {{0}};
     bool ok = true;
     for (bool more = true; more;) {
         more = store_seek(store, table, &key);
-        sweep.keys[sweep.count] = key;
-        sweep.count += more && db_read(store->db, judge_next, &sweep) && sweep.unwanted;
+        purge.keys[purge.count] = key;
+        purge.count += more && db_read(store->db, judge_next, &purge) && purge.unwanted;
         more = more && key_advance(&key);
-        if (sweep.count == REMOVALS_A_TURN || (sweep.count && !more)) {
-            ok = ok && take_turn(store, (Turn){write_removals, &sweep, FOR_AN_OPERATOR_MS, 0}, error);
-            *found += sweep.count;
-            sweep.count = 0;
+        if (purge.count == REMOVALS_A_SESSION || (purge.count && !more)) {
+            ok = ok && run_session(store, (Session){write_removals, &purge, FOR_AN_OPERATOR_MS, 0}, error);
+            *found += purge.count;
+            purge.count = 0;
         }
     }
     return ok;
 }
 
-static bool write_compact(Store *store, void *what, Error *error) {
+static bool write_compact(CacheStore *store, void *what, Error *error) {
     (void)what;
     return db_compact(store->db, error);
 }
 
-bool store_compact(Store *store, Error *error) {
-    return take_turn(store, (Turn){write_compact, .patience_ms = FOR_AN_OPERATOR_MS}, error);
+bool store_compact(CacheStore *store, Error *error) {
+    return run_session(store, (Session){write_compact, .patience_ms = FOR_AN_OPERATOR_MS}, error);
 }
 
-static bool fit_limit(Store *store, void *what, Error *error) {
+static bool fit_limit(CacheStore *store, void *what, Error *error) {
     (void)what;
     if (db_file_bytes(store->db) > db_limit(store->db)) { // the limit has been lowered
         Eviction eviction = {budget(store), .most = SIZE_MAX};
@@ -407,20 +407,21 @@ static bool fit_limit(Store *store, void *what, Error *error) {
 }
 
 // A folder that is in use is no trouble.
-bool store_prepare(Store *store, Error *error) {
-    return take_turn(store, (Turn){fit_limit, .patience_ms = BRIEFLY_MS}, error) || error->code == ERROR_BUSY;
+bool store_prepare(CacheStore *store, Error *error) {
+    return run_session(store, (Session){fit_limit, .patience_ms = BRIEFLY_MS}, error) ||
+           error->code == ERROR_BUSY;
 }
 
-Store *store_new(const DbOptions *options) {
+CacheStore *store_new(const DbOptions *options) {
     Db *db = db_new(options);
     if (!db)
         return NULL;
-    Store *store = NEW(Store);
+    CacheStore *store = NEW(CacheStore);
     store->db = db;
     return store;
 }
 
-void store_close(Store *store) {
+void store_close(CacheStore *store) {
     store_flush(store);
     db_sync(store->db);
     db_free(store->db);

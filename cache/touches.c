@@ -25,7 +25,7 @@ size_t touches_add(Touches *touches, const Key *key) {
     if (!touches->slots[slot] && touches->count < MOST_TOUCHES)
         touches->slots[slot] = (uint16_t)++touches->count;
     if (touches->slots[slot])
-        touches->items[touches->slots[slot] - 1] = (Touch){*key, next_time(touches)};
+        touches->items[touches->slots[slot] - 1] = (RecentUse){*key, next_time(touches)};
     size_t count = touches->count;
     pthread_mutex_unlock(&touches->lock);
     return count;
@@ -38,9 +38,9 @@ bool touches_any(Touches *touches) {
     return any;
 }
 
-Touch *touches_take(Touches *touches, size_t *count) {
+RecentUse *touches_take(Touches *touches, size_t *count) {
     pthread_mutex_lock(&touches->lock);
-    Touch *taken = NULL;
+    RecentUse *taken = NULL;
     *count = touches->count;
     if (*count) {
         taken = memcpy(must(malloc(*count * sizeof *taken)), touches->items, *count * sizeof *taken);

@@ -12,7 +12,7 @@ enum { TOUCH_SLOTS = 1 << 15, MOST_TOUCHES = TOUCH_SLOTS / 2 };
 typedef struct {
     Key key;
     uint64_t time;
-} Touch;
+} RecentUse;
 
 // Zeroed, it is empty and ready. Any thread may call.
 typedef struct {
@@ -20,7 +20,7 @@ typedef struct {
     uint64_t last_time;
     size_t count;
     uint16_t slots[TOUCH_SLOTS]; // one more than an index into `items`, or 0
-    Touch items[MOST_TOUCHES];
+    RecentUse items[MOST_TOUCHES];
 } Touches;
 
 // Microseconds since 1970, but later than every earlier result.
@@ -32,6 +32,6 @@ size_t touches_add(Touches *touches, const Key *key);
 bool touches_any(Touches *touches);
 
 // Empties the set into an array that the caller frees; NULL if there was nothing.
-Touch *touches_take(Touches *touches, size_t *count);
+RecentUse *touches_take(Touches *touches, size_t *count);
 
 #endif

@@ -72,10 +72,10 @@ typedef struct {
     void *context;
     size_t snapshot;
     bool overtaken;
-} Reading;
+} SnapshotRead;
 
 static void run_read(void *context) {
-    Reading *reading = context;
+    SnapshotRead *reading = context;
     Txn *txn = &reading->txn;
     if (!step(txn, mdb_txn_begin(txn->file->env, NULL, MDB_RDONLY, &txn->inner)))
         return;
@@ -85,13 +85,13 @@ static void run_read(void *context) {
 
 // A writer leaves the pages of the last two commits alone.
 static void check_snapshot(void *context) {
-    Reading *reading = context;
+    SnapshotRead *reading = context;
     atomic_thread_fence(memory_order_acquire);
     reading->overtaken = latest(reading->txn.file).me_last_txnid - reading->snapshot > 1;
 }
 
 int txn_read(const DbFile *file, TxnRead *read, void *context, size_t *damaged_items) {
-    Reading reading = {.txn = {.file = file}, .read = read, .context = context};
+    SnapshotRead reading = {.txn = {.file = file}, .read = read, .context = context};
     if (!trap_read(run_read, &reading))
         reading.txn.status = MDB_CORRUPTED;
     bytes_free(&reading.txn.scanned);
@@ -119,7 +119,7 @@ static int open_tables(DbFile *file, bool writes) {
     mdb_env_stat(file->env, &root);
     bool is_new = root.ms_entries == 0;
     status = is_new && !writes ? ENOENT : 0;
-    for (Table table = 0; table < TABLE_COUNT && !status; table++)
+    for (CacheTable table = 0; table < TABLE_COUNT && !status; table++)
         status = mdb_dbi_open(txn, TABLE_NAMES[table], is_new ? MDB_CREATE : 0, &file->tables[table]);
     if (!status)
         return mdb_txn_commit(txn);
@@ -197,7 +197,7 @@ static MDB_val value_of_key(const Key *key) {
 }
 
 // The seal is checked on a copy, so what is served is what was checked.
-static bool copy_out(Txn *txn, Table table, const Key *key, const MDB_val *value, Bytes *item) {
+static bool copy_out(Txn *txn, CacheTable table, const Key *key, const MDB_val *value, Bytes *item) {
     if (value->mv_size <= MAX_ITEM_SIZE + SEAL_SIZE)
         bytes_append(item, value->mv_data, value->mv_size);
     if (item_unseal(table, key, item))
@@ -206,14 +206,14 @@ static bool copy_out(Txn *txn, Table table, const Key *key, const MDB_val *value
     return false;
 }
 
-ItemState txn_get(Txn *txn, Table table, const Key *key, Bytes *item) {
+ItemState txn_get(Txn *txn, CacheTable table, const Key *key, Bytes *item) {
     MDB_val name = value_of_key(key), value;
     if (txn->status || !step(txn, mdb_get(txn->inner, txn->file->tables[table], &name, &value)))
         return ITEM_ABSENT;
     return copy_out(txn, table, key, &value, item) ? ITEM_WHOLE : ITEM_DAMAGED;
 }
 
-void txn_put(Txn *txn, Table table, const Key *key, const Bytes *item) {
+void txn_put(Txn *txn, CacheTable table, const Key *key, const Bytes *item) {
     if (txn->status)
         return;
     Bytes sealed = {0};
@@ -224,7 +224,7 @@ void txn_put(Txn *txn, Table table, const Key *key, const Bytes *item) {
     bytes_free(&sealed);
 }
 
-void txn_delete(Txn *txn, Table table, const Key *key) {
+void txn_delete(Txn *txn, CacheTable table, const Key *key) {
     MDB_val name = value_of_key(key);
     if (!txn->status)
         step(txn, mdb_del(txn->inner, txn->file->tables[table], &name, NULL));
@@ -241,11 +241,11 @@ static bool move_cursor(Txn *txn, MDB_cursor *cursor, MDB_cursor_op move, Key *k
     return true;
 }
 
-static bool open_cursor(Txn *txn, Table table, MDB_cursor **cursor) {
+static bool open_cursor(Txn *txn, CacheTable table, MDB_cursor **cursor) {
     return !txn->status && step(txn, mdb_cursor_open(txn->inner, txn->file->tables[table], cursor));
 }
 
-bool txn_seek(Txn *txn, Table table, Key *key) {
+bool txn_seek(Txn *txn, CacheTable table, Key *key) {
     MDB_cursor *cursor;
     MDB_val value;
     if (!open_cursor(txn, table, &cursor))
@@ -255,7 +255,7 @@ bool txn_seek(Txn *txn, Table table, Key *key) {
     return found;
 }
 
-void txn_scan(Txn *txn, Table table, void (*visit)(void *context, const Key *key, const Bytes *item),
+void txn_scan(Txn *txn, CacheTable table, void (*visit)(void *context, const Key *key, const Bytes *item),
               void *context) {
     MDB_cursor *cursor;
     MDB_val value;
@@ -271,20 +271,20 @@ void txn_scan(Txn *txn, Table table, void (*visit)(void *context, const Key *key
     mdb_cursor_close(cursor);
 }
 
-static MDB_stat table_stat(Txn *txn, Table table) {
+static MDB_stat table_stat(Txn *txn, CacheTable table) {
     MDB_stat stat = {0};
     if (!txn->status)
         step(txn, mdb_stat(txn->inner, txn->file->tables[table], &stat));
     return stat;
 }
 
-size_t txn_count(Txn *txn, Table table) {
+size_t txn_count(Txn *txn, CacheTable table) {
     return table_stat(txn, table).ms_entries;
 }
 
 size_t txn_used_bytes(Txn *txn) {
     size_t bytes = 0;
-    for (Table table = 0; table < TABLE_COUNT; table++) {
+    for (CacheTable table = 0; table < TABLE_COUNT; table++) {
         MDB_stat stat = table_stat(txn, table);
         bytes += (stat.ms_branch_pages + stat.ms_leaf_pages + stat.ms_overflow_pages) * stat.ms_psize;
     }

@@ -57,18 +57,18 @@ int txn_read(const DbFile *file, TxnRead *read, void *context, size_t *damaged_i
 typedef enum { ITEM_ABSENT, ITEM_DAMAGED, ITEM_WHOLE } ItemState;
 
 // `item` is empty beforehand, and stays so unless the result is ITEM_WHOLE.
-ItemState txn_get(Txn *txn, Table table, const Key *key, Bytes *item);
-void txn_put(Txn *txn, Table table, const Key *key, const Bytes *item);
-void txn_delete(Txn *txn, Table table, const Key *key);
+ItemState txn_get(Txn *txn, CacheTable table, const Key *key, Bytes *item);
+void txn_put(Txn *txn, CacheTable table, const Key *key, const Bytes *item);
+void txn_delete(Txn *txn, CacheTable table, const Key *key);
 
 // Moves `key` to the first that is not below it. False if there is none.
-bool txn_seek(Txn *txn, Table table, Key *key);
+bool txn_seek(Txn *txn, CacheTable table, Key *key);
 
 // Visits every item in order. A damaged one is empty.
-void txn_scan(Txn *txn, Table table, void (*visit)(void *context, const Key *key, const Bytes *item),
+void txn_scan(Txn *txn, CacheTable table, void (*visit)(void *context, const Key *key, const Bytes *item),
               void *context);
 
-size_t txn_count(Txn *txn, Table table);
+size_t txn_count(Txn *txn, CacheTable table);
 size_t txn_used_bytes(Txn *txn); // in pages that hold items
 
 #endif

@@ -38,7 +38,7 @@ int64_t service_deadline(const weft_options *options) {
 
 // The request goes in as the caller wrote it, with its line ends, which can only be white space, as blanks.
 // The release comes first, so that a daemon of another refuses that, and not some other field that is new.
-static char *format_call(const Link *link, const Query *query, size_t *size) {
+static char *format_call(const Channel *channel, const Query *query, size_t *size) {
     static const char BYTE_ORDER_MARK[] = "\xEF\xBB\xBF";
     const char *request = query->request ? query->request : "";
     request += strncmp(request, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0;
@@ -50,7 +50,7 @@ static char *format_call(const Link *link, const Query *query, size_t *size) {
         return NULL;
     }
     char *end = stpcpy(stpcpy(line, "{\"method\":\""), query->method);
-    if (!link->takes_any_release)
+    if (!channel->takes_any_release)
         end = stpcpy(stpcpy(end, "\",\"release\":\"" RELEASE_PREFIX), JIT_GENERATOR);
     end = stpcpy(stpcpy(end, has_fields ? "\"," : "\""), fields);
     free(fields);
@@ -63,15 +63,15 @@ static char *format_call(const Link *link, const Query *query, size_t *size) {
     return line;
 }
 
-static bool exchange_once(Link *link, Query query, int64_t deadline, WireMessage *reply, Error *error) {
-    if (query.compiles_for && link->omits_toolchain)
+static bool exchange_once(Channel *channel, Query query, int64_t deadline, WireMessage *reply, Error *error) {
+    if (query.compiles_for && channel->omits_toolchain)
         query = (Query){query.method, query.fields, .request = query.request};
     size_t size;
-    char *line = format_call(link, &query, &size);
+    char *line = format_call(channel, &query, &size);
     if (!line)
         return status_no_memory(error);
-    bool ok = wire_send(link->fd, line, size, query.data, query.data_size, deadline, error) &&
-              wire_receive(link->fd, &link->buffer, deadline, reply, error) &&
+    bool ok = wire_send(channel->fd, line, size, query.data, query.data_size, deadline, error) &&
+              wire_receive(channel->fd, &channel->buffer, deadline, reply, error) &&
               wire_reply_ok(reply->json, error);
     free(line);
     if (!ok) {
@@ -81,21 +81,22 @@ static bool exchange_once(Link *link, Query query, int64_t deadline, WireMessage
     return ok;
 }
 
-static bool exchange_by(Link *link, const Query *query, int64_t deadline, WireMessage *reply, Error *error) {
-    while (!exchange_once(link, *query, deadline, reply, error))
-        if (!link_is_refused(link, error) || !link_divert(link, deadline, error))
+static bool exchange_by(Channel *channel, const Query *query, int64_t deadline, WireMessage *reply,
+                        Error *error) {
+    while (!exchange_once(channel, *query, deadline, reply, error))
+        if (!channel_is_refused(channel, error) || !channel_divert(channel, deadline, error))
             return false;
     return true;
 }
 
-bool service_exchange(Link *link, const Query *query, WireMessage *reply, Error *error) {
+bool service_exchange(Channel *channel, const Query *query, WireMessage *reply, Error *error) {
     *reply = (WireMessage){0};
-    return exchange_by(link, query, service_deadline(link->options), reply, error);
+    return exchange_by(channel, query, service_deadline(channel->options), reply, error);
 }
 
-bool service_connect(const weft_options *options, Link *link, Error *error) {
+bool service_connect(const weft_options *options, Channel *channel, Error *error) {
     bool may_recur;
-    return link_open(options, service_deadline(options), link, &may_recur, error);
+    return channel_open(options, service_deadline(options), channel, &may_recur, error);
 }
 
 // A daemon that is stopping says "busy", and the next one will serve. But a prefetch that finds the queue
@@ -110,11 +111,11 @@ static bool call_until_answered(const weft_options *options, const Query *query,
     int64_t deadline = service_deadline(options);
     bool was_connected = false; // then a supervisor may be restarting the daemon, even if we may not
     for (int attempt = 1;; attempt++) {
-        Link link;
+        Channel channel;
         bool may_recur;
-        if (link_open(options, deadline, &link, &may_recur, error)) {
-            bool ok = exchange_by(&link, query, deadline, reply, error);
-            link_close(&link);
+        if (channel_open(options, deadline, &channel, &may_recur, error)) {
+            bool ok = exchange_by(&channel, query, deadline, reply, error);
+            channel_close(&channel);
             if (ok)
                 return true;
             was_connected = true;

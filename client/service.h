@@ -3,7 +3,7 @@
 #ifndef WEFT_CLIENT_SERVICE_H
 #define WEFT_CLIENT_SERVICE_H
 
-#include "client/link.h"
+#include "client/channel.h"
 #include "client/runtime/runtime.h"
 
 // Fills in what a caller's options, which may be NULL, or of an older or a newer release, leave out.
@@ -46,7 +46,7 @@ bool service_ask_compiler(const weft_options *options, const Device *device, con
 bool service_reply_text(const WireMessage *reply, const char *field, const char **text, Error *error);
 
 // For the exchanges that keep state in their connection. The time-out holds for each call.
-bool service_connect(const weft_options *options, Link *link, Error *error);
-bool service_exchange(Link *link, const Query *query, WireMessage *reply, Error *error);
+bool service_connect(const weft_options *options, Channel *channel, Error *error);
+bool service_exchange(Channel *channel, const Query *query, WireMessage *reply, Error *error);
 
 #endif

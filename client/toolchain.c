@@ -96,13 +96,13 @@ typedef struct {
     Hunt hunt;
     Vendor vendor;
     bool skips_first, found;
-} Survey;
+} LibrarySurvey;
 
 // An NVRTC that the program has loaded ends the survey. Until then the first runtime with one beside it
 // holds.
 static int survey_library(struct dl_phdr_info *library, size_t size, void *context) {
     (void)size;
-    Survey *survey = context;
+    LibrarySurvey *survey = context;
     const char *path = library->dlpi_name, *slash = strrchr(path, '/'), *file = slash ? slash + 1 : "";
     if (survey->vendor == VENDOR_NVIDIA && starts_with(file, "libnvrtc") &&
         (starts_with(file, "libnvrtc.so") || fnmatch(HASHED_NVRTC, file, 0) == 0)) {
@@ -118,7 +118,8 @@ static int survey_library(struct dl_phdr_info *library, size_t size, void *conte
 
 static bool find_library(const ToolchainNeed *need, char path[PATH_MAX]) {
     Hunt hunt = {toolchain_libraries(need->vendor), 1, need->runtime ? need->runtime / 1000 : INT_MAX, path};
-    Survey survey = {hunt, need->vendor, .skips_first = need->vendor == VENDOR_AMD && runtime_hip_is_idle()};
+    LibrarySurvey survey = {hunt, need->vendor,
+                            .skips_first = need->vendor == VENDOR_AMD && runtime_hip_is_idle()};
     dl_iterate_phdr(survey_library, &survey);
     return survey.found || try_packages(&hunt, need->vendor,
                                         need->packages ? need->packages : secure_getenv(PACKAGES_VARIABLE));

@@ -136,7 +136,7 @@ static Line start_with_entries(Service *service, const char *target, int count) 
     service_stop(service);
     Error error;
     Entry model;
-    Cursor cursor = {.table = TABLE_RECORD};
+    CacheCursor cursor = {.table = TABLE_RECORD};
     Cache *cache = cache_open(&(CacheOptions){service->cache, NULL, (size_t)8 << 30, refuse_notice}, &error);
     REQUIRE(cache && cache_next(cache, &cursor) && cache_get_record(cache, &cursor.key, &model) &&
             cache_get_code(cache, &model));

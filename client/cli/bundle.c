@@ -6,15 +6,15 @@
 #include <stdlib.h>
 
 // A call whose reply says no more than "ok". It takes over the call's fields.
-static bool tell(Link *link, const Query *call, Error *error) {
+static bool tell(Channel *channel, const Query *call, Error *error) {
     WireMessage reply = {0};
-    bool ok = call->fields ? service_exchange(link, call, &reply, error) : status_no_memory(error);
+    bool ok = call->fields ? service_exchange(channel, call, &reply, error) : status_no_memory(error);
     json_decref(call->fields);
     wire_message_free(&reply);
     return ok;
 }
 
-static bool begin_export(Link *link, const Words *targets, Error *error) {
+static bool begin_export(Channel *channel, const Words *targets, Error *error) {
     json_t *fields = json_object(), *list = json_array();
     for (int i = 0; i < targets->count; i++)
         if (json_array_append_new(list, wire_string(targets->items[i])) != 0) {
@@ -23,15 +23,16 @@ static bool begin_export(Link *link, const Words *targets, Error *error) {
         }
     fields = targets->count ? service_with(fields, "targets", json_incref(list)) : fields;
     json_decref(list);
-    return tell(link, &(Query){.method = "export_begin", .fields = fields}, error);
+    return tell(channel, &(Query){.method = "export_begin", .fields = fields}, error);
 }
 
 // A request that is asked for and missing fails the export: on a node with no compiler it would be too late.
-static bool select_requests(Link *link, const Jobs *jobs, Error *error) {
+static bool select_requests(Channel *channel, const Jobs *jobs, Error *error) {
     int missing = 0;
     for (const Job *job = jobs->items; job != jobs->items + jobs->count; job++) {
         WireMessage reply;
-        if (!service_exchange(link, &(Query){.method = "export_select", .request = job->text}, &reply, error))
+        if (!service_exchange(channel, &(Query){.method = "export_select", .request = job->text}, &reply,
+                              error))
             return false;
         if (number_in(reply.json, "entries") == 0) {
             missing++;
@@ -46,11 +47,11 @@ static bool select_requests(Link *link, const Jobs *jobs, Error *error) {
                 missing);
 }
 
-static bool receive_bundle(Link *link, const char *path, Error *error) {
+static bool receive_bundle(Channel *channel, const char *path, Error *error) {
     Output output;
     if (!file_create(path, &output, error))
         return false;
-    for (WireMessage reply; service_exchange(link, &(Query){.method = "export_read"}, &reply, error);) {
+    for (WireMessage reply; service_exchange(channel, &(Query){.method = "export_read"}, &reply, error);) {
         if (reply.data_size)
             fwrite(reply.data, 1, reply.data_size, output.stream);
         bool done = json_is_true(json_object_get(reply.json, "done"));
@@ -71,12 +72,12 @@ static bool receive_bundle(Link *link, const char *path, Error *error) {
 static bool export_bundle(const Arguments *arguments, const Jobs *jobs, Error *error) {
     if (arguments->request_files.count && jobs->count == 0)
         return fail(error, ERROR_INVALID_ARGUMENT, "--only", "the files hold no request");
-    Link link;
-    if (!service_connect(&arguments->options, &link, error))
+    Channel channel;
+    if (!service_connect(&arguments->options, &channel, error))
         return false;
-    bool ok = begin_export(&link, &arguments->targets, error) && select_requests(&link, jobs, error) &&
-              receive_bundle(&link, arguments->operands.items[0], error);
-    link_close(&link);
+    bool ok = begin_export(&channel, &arguments->targets, error) && select_requests(&channel, jobs, error) &&
+              receive_bundle(&channel, arguments->operands.items[0], error);
+    channel_close(&channel);
     return ok;
 }
 
@@ -90,15 +91,15 @@ int command_cache_export(const Arguments *arguments) {
     return status;
 }
 
-static bool send_bundle(Link *link, const char *bundle, size_t size, Error *error) {
+static bool send_bundle(Channel *channel, const char *bundle, size_t size, Error *error) {
     for (size_t sent = 0; sent < size; sent += WIRE_MAX_CALL_DATA) {
         size_t part = size - sent < WIRE_MAX_CALL_DATA ? size - sent : WIRE_MAX_CALL_DATA;
         json_t *fields = json_pack("{sI}", "data_size", (json_int_t)part);
-        if (!tell(link, &(Query){"import_write", fields, NULL, bundle + sent, part, NULL}, error))
+        if (!tell(channel, &(Query){"import_write", fields, NULL, bundle + sent, part, NULL}, error))
             return false;
     }
     WireMessage reply;
-    if (!service_exchange(link, &(Query){.method = "import_commit"}, &reply, error))
+    if (!service_exchange(channel, &(Query){.method = "import_commit"}, &reply, error))
         return false;
     printf("imported %lld entries and %lld tuned plans\n", number_in(reply.json, "entries"),
            number_in(reply.json, "tuned_plans"));
@@ -112,13 +113,13 @@ static bool send_bundle(Link *link, const char *bundle, size_t size, Error *erro
 int command_cache_import(const Arguments *arguments) {
     const char *path = arguments->operands.items[0];
     Error error;
-    Link link;
+    Channel channel;
     char *bundle;
     size_t size;
     int status = EXIT_SUCCESS;
-    if (file_load(path, &bundle, &size, &error) && service_connect(&arguments->options, &link, &error)) {
-        status = send_bundle(&link, bundle, size, &error) ? EXIT_SUCCESS : report_error(path, &error);
-        link_close(&link);
+    if (file_load(path, &bundle, &size, &error) && service_connect(&arguments->options, &channel, &error)) {
+        status = send_bundle(&channel, bundle, size, &error) ? EXIT_SUCCESS : report_error(path, &error);
+        channel_close(&channel);
     } else {
         status = report_error(NULL, &error);
     }

@@ -107,14 +107,14 @@ static void check_cache(Checkup *checkup) {
 
 bool checkup_daemon(Checkup *checkup) {
     Error error;
-    Link link;
+    Channel channel;
     WireMessage reply;
-    bool connected = service_connect(checkup->options, &link, &error);
-    bool answered = connected && service_exchange(&link, &(Query){.method = "hello"}, &reply, &error);
+    bool connected = service_connect(checkup->options, &channel, &error);
+    bool answered = connected && service_exchange(&channel, &(Query){.method = "hello"}, &reply, &error);
     if (connected)
-        link_close(&link);
-    checkup_say("socket", "%s%s", link.path,
-                link.is_beside ? ", since another release has the usual one" : "");
+        channel_close(&channel);
+    checkup_say("socket", "%s%s", channel.path,
+                channel.is_beside ? ", since another release has the usual one" : "");
     if (!answered) {
         checkup_fail(checkup, "daemon", "%s", error.message);
         return false;
@@ -123,16 +123,16 @@ bool checkup_daemon(Checkup *checkup) {
     checkup_say("daemon", "%s+%s, pid %lld, %lld workers, protocol %lld", text_in(hello, "release"),
                 text_in(hello, "generator"), number_in(hello, "pid"), number_in(hello, "workers"),
                 number_in(hello, "protocol"));
-    if (link.takes_any_release)
+    if (channel.takes_any_release)
         checkup_fail(checkup, "daemon", "it is of another release, so its kernels are not this one's%s. %s",
-                     link.omits_toolchain ? ", nor its compilers this client's" : "",
-                     link.is_beside
+                     channel.omits_toolchain ? ", nor its compilers this client's" : "",
+                     channel.is_beside
                          ? "Install this release's weftd with the library, or first on PATH"
                          : "Restart it from this release, or let this client start its own (WEFT_AUTOSTART)");
     compare_options(checkup, hello);
     wire_message_free(&reply);
     check_cache(checkup);
-    checkup->knows_compilers = !link.omits_toolchain;
+    checkup->knows_compilers = !channel.omits_toolchain;
     return true;
 }
 

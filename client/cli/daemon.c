@@ -44,15 +44,15 @@ int command_stats(const Arguments *arguments) {
 
 // The daemon closes this connection last, when its socket is free for another. ERROR_NO_DAEMON either way.
 static bool stop_one(const weft_options *options, bool beside, Error *error) {
-    Link link;
-    if (!link_open_existing(options, beside, service_deadline(options), &link, error))
+    Channel channel;
+    if (!channel_open_existing(options, beside, service_deadline(options), &channel, error))
         return false;
-    link.takes_any_release = true;
+    channel.takes_any_release = true;
     WireMessage reply;
-    bool ok = service_exchange(&link, &(Query){.method = "stop"}, &reply, error);
-    for (; ok; ok = wire_receive(link.fd, &link.buffer, service_deadline(options), &reply, error))
+    bool ok = service_exchange(&channel, &(Query){.method = "stop"}, &reply, error);
+    for (; ok; ok = wire_receive(channel.fd, &channel.buffer, service_deadline(options), &reply, error))
         wire_message_free(&reply);
-    link_close(&link);
+    channel_close(&channel);
     return true;
 }
 

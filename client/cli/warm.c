@@ -10,19 +10,19 @@
 typedef struct {
     bool cached;
     Error error;
-} Outcome;
+} Warmed;
 
 typedef struct {
     weft_options options;
     Jobs jobs;
     Device *devices;
     int device_count;
-    Outcome *outcomes; // for each device, for each job
+    Warmed *outcomes; // for each device, for each job
 } Warming;
 
 static void warm_one(void *context, int number) {
     Warming *warming = context;
-    Outcome *outcome = &warming->outcomes[number];
+    Warmed *outcome = &warming->outcomes[number];
     if (code_prefetch(&warming->options, &warming->devices[number / warming->jobs.count],
                       warming->jobs.items[number % warming->jobs.count].text, true, &outcome->cached,
                       &outcome->error))
@@ -33,7 +33,7 @@ static bool choose_devices(const Words *targets, Warming *warming, Error *error)
     warming->device_count = targets->count ? targets->count : 1;
     warming->devices = calloc((size_t)warming->device_count, sizeof(Device));
     warming->outcomes =
-        calloc((size_t)warming->device_count * (size_t)warming->jobs.count + 1, sizeof(Outcome));
+        calloc((size_t)warming->device_count * (size_t)warming->jobs.count + 1, sizeof(Warmed));
     if (!warming->devices || !warming->outcomes)
         return status_no_memory(error);
     for (int i = 0; i < warming->device_count; i++) {
@@ -72,7 +72,7 @@ static int follow(const Warming *warming, Pipeline *pipeline, int total) {
         pipeline_await(pipeline, number);
         if (shows_progress)
             fputs("\r\033[K", stderr);
-        const Outcome *outcome = &warming->outcomes[number];
+        const Warmed *outcome = &warming->outcomes[number];
         if (outcome->error.code)
             status = report_worse(status, report_outcome(warming, number, &faulty));
         ++*(outcome->error.code ? &failed : outcome->cached ? &cached : &compiled);

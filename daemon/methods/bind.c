@@ -13,10 +13,10 @@ typedef struct {
     Arena arena;
     const char *result; // NULL after an error
     Error error;
-} Binding;
+} BindCall;
 
 static void bind_values(void *context) {
-    Binding *binding = context;
+    BindCall *binding = context;
     const char *text = binding->entry.record.facts;
     json_t *facts;
     Launch launch;
@@ -28,7 +28,7 @@ static void bind_values(void *context) {
 }
 
 static void after_binding(void *context) {
-    Binding *binding = context;
+    BindCall *binding = context;
     if (binding->result) {
         Bytes *out = call_begin_reply(binding->call);
         call_append_members(out, binding->result);
@@ -43,7 +43,7 @@ static void after_binding(void *context) {
 }
 
 static void read_and_bind(void *context) {
-    Binding *binding = context;
+    BindCall *binding = context;
     Key key = binding->entry.key;
     if (cache_get_record(binding->call->daemon->cache, &key, &binding->entry))
         bind_values(binding);
@@ -57,7 +57,7 @@ void bind_launch(Call *call) {
         call_refuse(call, ERROR_INVALID_ARGUMENT, "key", "must be the 64 digits that `compile` gave");
         return;
     }
-    Binding *binding = NEW(Binding);
+    BindCall *binding = NEW(BindCall);
     binding->call = call;
     fail(&binding->error, ERROR_NOT_CACHED, "key",
          "no kernel has this key; if it was evicted, compile it again");

@@ -22,7 +22,7 @@ typedef struct BundleStream {
     size_t target_count;
     void *requests; // a tree of the keys of those selected
     bool selects, written;
-    Cursor cursor;
+    CacheCursor cursor;
     BundleWriter writer;
     size_t entries, tunings;
 } BundleStream;
@@ -115,12 +115,12 @@ void bundles_export_select(Call *call) {
     if (!stream)
         return;
     json_int_t count = 0;
-    Cursor cursor = {.table = TABLE_RECORD, .key = call->request_key, .within_half = true};
+    CacheCursor cursor = {.table = TABLE_RECORD, .key = call->request_key, .within_half = true};
     for (Entry entry; cache_next(call->daemon->cache, &cursor); entry_free(&entry))
         count += cache_get_record(call->daemon->cache, &cursor.key, &entry) &&
                  is_chosen_target(stream, entry.record.target);
     stream->selects = true;
-    Cursor tunings = {.table = TABLE_TUNING, .key = call->request_key, .within_half = true};
+    CacheCursor tunings = {.table = TABLE_TUNING, .key = call->request_key, .within_half = true};
     // Only requests that the cache knows are kept, which bounds the tree.
     if ((count || cache_next(call->daemon->cache, &tunings)) &&
         !tfind(&call->request_key, &stream->requests, key_compare)) {
@@ -159,7 +159,7 @@ static void make_piece(void *context) {
         if (cache_next(cache, &stream->cursor)) {
             export_item(stream, cache, &stream->cursor.key);
         } else if (stream->cursor.table == TABLE_RECORD) {
-            stream->cursor = (Cursor){.table = TABLE_TUNING};
+            stream->cursor = (CacheCursor){.table = TABLE_TUNING};
         } else {
             bundle_finish(&stream->writer);
             stream->written = true;

@@ -42,22 +42,22 @@ static Fit fit_of(const Call *call, const Record *wanted, const Entry *entry) {
     return origin == ORIGIN_IMPORTED || origin == ORIGIN_BASE ? FITS : OTHER_COMPILER;
 }
 
-static bool next_record(const Call *call, Cursor *cursor, Entry *entry) {
+static bool next_record(const Call *call, CacheCursor *cursor, Entry *entry) {
     while (cache_next(call->daemon->cache, cursor))
         if (cache_get_record(call->daemon->cache, &cursor->key, entry))
             return true;
     return false;
 }
 
-static Cursor records_of(const Call *call) {
-    return (Cursor){.table = TABLE_RECORD, .key = call->request_key, .within_half = true};
+static CacheCursor records_of(const Call *call) {
+    return (CacheCursor){.table = TABLE_RECORD, .key = call->request_key, .within_half = true};
 }
 
 // The one whose target is closest.
 static bool scan_for(const Call *call, const Record *wanted, Fit fit, Entry *best) {
     Entry entry;
     *best = (Entry){0};
-    for (Cursor cursor = records_of(call); next_record(call, &cursor, &entry);) {
+    for (CacheCursor cursor = records_of(call); next_record(call, &cursor, &entry);) {
         bool is_closer = !best->code.size || strlen(entry.record.target) > strlen(best->record.target);
         if (is_closer && fit_of(call, wanted, &entry) == fit && cache_get_code(call->daemon->cache, &entry)) {
             entry_free(best);
@@ -113,7 +113,7 @@ void lookup_explain_miss(const Call *call, const Record *wanted, char *text, siz
     Bytes targets = {0};
     Fit nearest = OTHER_PLAN;
     Entry entry;
-    for (Cursor cursor = records_of(call); next_record(call, &cursor, &entry); entry_free(&entry)) {
+    for (CacheCursor cursor = records_of(call); next_record(call, &cursor, &entry); entry_free(&entry)) {
         Fit fit = fit_of(call, wanted, &entry);
         if (fit == OTHER_TARGET)
             list_target(&targets, entry.record.target);

@@ -14,7 +14,7 @@ static bool adopt(Call *call, const Key *key, const Tuning *tuning) {
 }
 
 // `tuning` points into `item`, which is emptied first.
-static bool next_tuning(const Call *call, Cursor *cursor, Bytes *item, Tuning *tuning) {
+static bool next_tuning(const Call *call, CacheCursor *cursor, Bytes *item, Tuning *tuning) {
     for (bytes_free(item); cache_next(call->daemon->cache, cursor); bytes_free(item))
         if (cache_get(call->daemon->cache, TABLE_TUNING, &cursor->key, item) && tuning_decode(item, tuning))
             return true;
@@ -23,7 +23,7 @@ static bool next_tuning(const Call *call, Cursor *cursor, Bytes *item, Tuning *t
 
 // The one that was recorded for the closest target.
 static void choose_for_device(Call *call) {
-    Cursor cursor = {.table = TABLE_TUNING, .key = call->request_key, .within_half = true};
+    CacheCursor cursor = {.table = TABLE_TUNING, .key = call->request_key, .within_half = true};
     Bytes item = {0};
     size_t closest = 0;
     for (Tuning tuning; next_tuning(call, &cursor, &item, &tuning);)
@@ -45,10 +45,10 @@ const char *tuned_choose(Call *call) {
 bool tuned_next(Call *call) {
     Key *last = &call->progress.tuning;
     bool started = key_same_half(last, &call->request_key);
-    Cursor cursor = {.table = TABLE_TUNING,
-                     .key = started ? *last : call->request_key,
-                     .started = started,
-                     .within_half = true};
+    CacheCursor cursor = {.table = TABLE_TUNING,
+                          .key = started ? *last : call->request_key,
+                          .started = started,
+                          .within_half = true};
     const char *target = call->wish.target.id;
     Bytes item = {0};
     bool found = false;

@@ -19,7 +19,7 @@ static json_t *load(const char *text) {
 
 static json_t *describe(Cache *cache, const Entry *entry, bool with_request) {
     const Record *record = &entry->record;
-    Use use = cache_use(cache, &entry->key);
+    EntryUse use = cache_use(cache, &entry->key);
     char key[KEY_TEXT_SIZE];
     key_to_text(&entry->key, key);
     json_t *facts = load(record->facts);
@@ -39,7 +39,7 @@ static json_t *describe(Cache *cache, const Entry *entry, bool with_request) {
 static json_t *list_page(Call *call, Error *error) {
     Cache *cache = call->daemon->cache;
     const char *after = call_text(call, "after");
-    Cursor cursor = {.table = TABLE_RECORD, .started = after};
+    CacheCursor cursor = {.table = TABLE_RECORD, .started = after};
     if (after && !key_from_text(after, &cursor.key)) {
         fail(error, ERROR_INVALID_ARGUMENT, "after", "must be the `next` of the page before");
         return NULL;
@@ -69,9 +69,9 @@ void upkeep_list(Call *call) {
 
 static json_t *verify(Call *call, Error *error) {
     (void)error;
-    Verdict verdict = cache_verify(call->daemon->cache);
-    return json_pack("{s:I, s:I}", "checked", (json_int_t)verdict.checked, "damaged",
-                     (json_int_t)verdict.damaged);
+    AuditCounts counts = cache_verify(call->daemon->cache);
+    return json_pack("{s:I, s:I}", "checked", (json_int_t)counts.checked, "damaged",
+                     (json_int_t)counts.damaged);
 }
 
 void upkeep_verify(Call *call) {

@@ -317,11 +317,11 @@ void pool_release(Worker *worker) {
 typedef struct {
     uv_write_t request;
     Bytes bytes;
-} Write;
+} PipeWrite;
 
 static void on_written(uv_write_t *request, int status) {
     (void)status; // a worker that cannot be written to is dying, and that is reported
-    Write *write = (Write *)request;
+    PipeWrite *write = (PipeWrite *)request;
     bytes_free(&write->bytes);
     free(write);
 }
@@ -335,7 +335,7 @@ void pool_run(Worker *worker, const json_t *order, const char *data, WorkerDone 
     }
     worker->waited_ms = 0;
     uv_timer_start(&worker->timer, on_watch, watch_ms(worker->pool), watch_ms(worker->pool));
-    Write *write = NEW(Write);
+    PipeWrite *write = NEW(PipeWrite);
     char *line = must(json_text_write(order, 0));
     bytes_append_text(&write->bytes, line);
     bytes_append_text(&write->bytes, "\n");

@@ -73,11 +73,11 @@ static void add_library(Identity *identity, const Library *library) {
 typedef struct {
     const char *prefix, *path;
     Identity *identity; // NULL to only find it
-} Search;
+} LibrarySearch;
 
 static int visit(Library *library, size_t size, void *context) {
     (void)size;
-    Search *search = context;
+    LibrarySearch *search = context;
     if (!is_named(library, search->prefix))
         return 0;
     search->path = library->dlpi_name;
@@ -88,11 +88,11 @@ static int visit(Library *library, size_t size, void *context) {
 
 void identity_add_libraries(Identity *identity, const char *const *prefixes) {
     for (; *prefixes; prefixes++)
-        dl_iterate_phdr(visit, &(Search){.prefix = *prefixes, .identity = identity});
+        dl_iterate_phdr(visit, &(LibrarySearch){.prefix = *prefixes, .identity = identity});
 }
 
 const char *identity_find_library(const char *prefix) {
-    Search search = {.prefix = prefix};
+    LibrarySearch search = {.prefix = prefix};
     dl_iterate_phdr(visit, &search);
     return search.path;
 }

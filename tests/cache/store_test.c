@@ -1,5 +1,5 @@
 // The store against a model of least-recently-used order, with entries of very different sizes.
-#include "cache/sweep.h"
+#include "cache/audit.h"
 #include "tests/support/support.h"
 
 #include <criterion/criterion.h>
@@ -34,7 +34,7 @@ Test(store, it_evicts_in_order_of_use_and_never_runs_out_of_room) {
     static Entry entries[NAMES];
     static int last_use[NAMES]; // 0 if it is not stored
     Error error;
-    Store *store = store_new(&(DbOptions){scratch_path(""), LIMIT, false, refuse_notice});
+    CacheStore *store = store_new(&(DbOptions){scratch_path(""), LIMIT, false, refuse_notice});
     cr_assert_not_null(store);
     for (int n = 0; n < NAMES; n++)
         entries[n] = entry_number(n);
@@ -48,7 +48,7 @@ Test(store, it_evicts_in_order_of_use_and_never_runs_out_of_room) {
         last_use[n] = step;
         int newest_gone = 0, oldest_kept = step;
         for (int i = 0; i < NAMES; i++) {
-            bool kept = last_use[i] && store_use(store, &entries[i].key, &(Use){0});
+            bool kept = last_use[i] && store_use(store, &entries[i].key, &(EntryUse){0});
             newest_gone = !kept && last_use[i] > newest_gone ? last_use[i] : newest_gone;
             oldest_kept = kept && last_use[i] < oldest_kept ? last_use[i] : oldest_kept;
             last_use[i] *= kept;
@@ -57,10 +57,10 @@ Test(store, it_evicts_in_order_of_use_and_never_runs_out_of_room) {
     }
     struct stat file;
     StoreStats stats = {0};
-    Verdict verdict = {0};
+    AuditCounts counts = {0};
     store_add_stats(store, &stats);
-    sweep_verify(store, &verdict);
+    audit_verify(store, &counts);
     cr_assert(stat(scratch_path("data.mdb"), &file) == 0 && file.st_size <= LIMIT);
-    cr_assert(stats.evictions > 1000 && verdict.checked == stats.entries && verdict.damaged == 0);
+    cr_assert(stats.evictions > 1000 && counts.checked == stats.entries && counts.damaged == 0);
     store_close(store);
 }

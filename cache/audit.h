@@ -1,14 +1,14 @@
 // Going through a whole store, to remove what is damaged or no longer wanted. Both write.
-#ifndef WEFT_CACHE_SWEEP_H
-#define WEFT_CACHE_SWEEP_H
+#ifndef WEFT_CACHE_AUDIT_H
+#define WEFT_CACHE_AUDIT_H
 
 #include "cache/store.h"
 
 typedef struct {
     size_t checked, damaged;
-} Verdict;
+} AuditCounts;
 
-// What sweep_prune() removes.
+// What audit_prune() removes.
 typedef struct {
     const char *unless_generator; // entries of any other that were not imported; NULL for none
     int64_t older_than;           // in seconds; negative for none
@@ -17,7 +17,7 @@ typedef struct {
 } Pruning;
 
 // Both add to the counts.
-void sweep_verify(Store *store, Verdict *verdict);
-bool sweep_prune(Store *store, const Pruning *pruning, size_t *removed, Error *error);
+void audit_verify(CacheStore *store, AuditCounts *counts);
+bool audit_prune(CacheStore *store, const Pruning *pruning, size_t *removed, Error *error);
 
 #endif

@@ -1,15 +1,15 @@
-#include "cache/sweep.h"
+#include "cache/audit.h"
 
 #include <string.h>
 #include <time.h>
 
 // Another daemon may have removed an item since it was listed, which is no damage.
-static bool is_gone(Txn *txn, Table table, const Key *key) {
+static bool is_gone(Txn *txn, CacheTable table, const Key *key) {
     Key next = *key;
     return !txn_seek(txn, table, &next) || key_compare(&next, key) != 0;
 }
 
-static bool is_damaged_entry(Txn *txn, Table table, const Key *key, const void *context) {
+static bool is_damaged_entry(Txn *txn, CacheTable table, const Key *key, const void *context) {
     (void)context;
     Entry entry;
     bool whole = entries_get_record(txn, key, &entry) &&
@@ -22,7 +22,7 @@ static bool is_damaged_entry(Txn *txn, Table table, const Key *key, const void *
 }
 
 // What a damaged record leaves behind, since it cannot say which items were its own.
-static bool is_stray(Txn *txn, Table table, const Key *key, const void *context) {
+static bool is_stray(Txn *txn, CacheTable table, const Key *key, const void *context) {
     (void)context;
     Bytes item = {0};
     bool wanted =
@@ -36,23 +36,23 @@ static bool is_stray(Txn *txn, Table table, const Key *key, const void *context)
     return !wanted && !is_gone(txn, table, key);
 }
 
-void sweep_verify(Store *store, Verdict *verdict) {
-    static const Table OTHERS[] = {TABLE_USE, TABLE_LINK, TABLE_CODE};
+void audit_verify(CacheStore *store, AuditCounts *counts) {
+    static const CacheTable OTHERS[] = {TABLE_USE, TABLE_LINK, TABLE_CODE};
     Error ignored; // damage counts even where it cannot be removed
     StoreStats before = {0};
     store_add_stats(store, &before);
     Db *db = store_db(store);
     uint64_t set_aside = db_aside_count(db);
     size_t damaged = 0, strays = 0, checked = before.entries + before.tunings;
-    store_sweep(store, TABLE_RECORD, is_damaged_entry, NULL, &damaged, &ignored);
-    store_sweep(store, TABLE_TUNING, is_stray, NULL, &damaged, &ignored);
+    store_purge(store, TABLE_RECORD, is_damaged_entry, NULL, &damaged, &ignored);
+    store_purge(store, TABLE_TUNING, is_stray, NULL, &damaged, &ignored);
     for (size_t i = 0; i < sizeof OTHERS / sizeof *OTHERS; i++)
-        store_sweep(store, OTHERS[i], is_stray, NULL, &strays, &ignored);
-    store_flush(store); // whose turn looks into what the reads have met
+        store_purge(store, OTHERS[i], is_stray, NULL, &strays, &ignored);
+    store_flush(store); // whose session looks into what the reads have met
     if (db_aside_count(db) != set_aside || db_is_suspect(db))
         damaged = checked ? checked : 1;
-    verdict->checked += checked;
-    verdict->damaged += damaged;
+    counts->checked += checked;
+    counts->damaged += damaged;
 }
 
 typedef struct {
@@ -60,10 +60,10 @@ typedef struct {
     uint64_t used_since;
 } Keeping;
 
-static bool is_unwanted_entry(Txn *txn, Table table, const Key *key, const void *context) {
+static bool is_unwanted_entry(Txn *txn, CacheTable table, const Key *key, const void *context) {
     const Keeping *keeping = context;
     Entry entry;
-    Use use;
+    EntryUse use;
     bool wanted = entries_get_record(txn, key, &entry) && entries_get_use(txn, key, &use) &&
                   use.time >= keeping->used_since;
     if (wanted && keeping->unless_generator && use.origin != ORIGIN_IMPORTED)
@@ -72,23 +72,23 @@ static bool is_unwanted_entry(Txn *txn, Table table, const Key *key, const void 
     return !wanted && !is_gone(txn, table, key);
 }
 
-static bool is_any(Txn *txn, Table table, const Key *key, const void *context) {
+static bool is_any(Txn *txn, CacheTable table, const Key *key, const void *context) {
     (void)txn, (void)table, (void)key, (void)context;
     return true;
 }
 
-bool sweep_prune(Store *store, const Pruning *pruning, size_t *removed, Error *error) {
-    Verdict verdict = {0};
-    sweep_verify(store, &verdict);
-    *removed += verdict.damaged;
+bool audit_prune(CacheStore *store, const Pruning *pruning, size_t *removed, Error *error) {
+    AuditCounts counts = {0};
+    audit_verify(store, &counts);
+    *removed += counts.damaged;
     Keeping keeping = {.unless_generator = pruning->unless_generator};
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     if (pruning->older_than >= 0 && pruning->older_than < now.tv_sec)
         keeping.used_since =
             (uint64_t)(now.tv_sec - pruning->older_than) * 1000000 + (uint64_t)now.tv_nsec / 1000;
-    if (!store_sweep(store, TABLE_RECORD, is_unwanted_entry, &keeping, removed, error) ||
-        (pruning->tunings && !store_sweep(store, TABLE_TUNING, is_any, NULL, removed, error)) ||
+    if (!store_purge(store, TABLE_RECORD, is_unwanted_entry, &keeping, removed, error) ||
+        (pruning->tunings && !store_purge(store, TABLE_TUNING, is_any, NULL, removed, error)) ||
         (pruning->max_bytes >= 0 && !store_shrink(store, (size_t)pruning->max_bytes, removed, error)))
         return fail(error, error->code, NULL, "no room was freed: %s", error->message);
     return store_compact(store, error) ||
