@@ -7,6 +7,9 @@ target_link_libraries(bench_compile PRIVATE weft_jit weft_compiler)
 add_executable(bench_launch launch/launch.c)
 target_link_libraries(bench_launch PRIVATE weft_commands)
 
+add_executable(bench_permute permute/permute.c)
+target_link_libraries(bench_permute PRIVATE weft_commands)
+
 file(GLOB service_sources CONFIGURE_DEPENDS service/*.c)
 add_executable(bench_service ${service_sources})
 target_link_libraries(bench_service PRIVATE weft_test_support weft_test_redis weft_cache)
