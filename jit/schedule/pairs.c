@@ -2,12 +2,17 @@
 
 #include "protocol/base/integers.h"
 
-enum { PLAIN_EXTENT = 16 };
+enum { PLAIN_EXTENT = 16, LOADS_IN_FLIGHT = 16 };
 
 bool pairs_allow(const Plan *plan) {
     const Nest *nest = plan->goal->nest;
     return !nest->is_mirrored || (plan->staged && !nest->merged_dst && plan->edges != EDGES_SHIFTED &&
                                   plan->extent[nest->mirror[0]] == plan->extent[nest->mirror[1]]);
+}
+
+int pairs_threads(const Plan *plan) {
+    int64_t loads = plan_rows(plan) * plan->run_length / max64(plan->load_width, 1);
+    return loads > LOADS_IN_FLIGHT * DEFAULT_THREADS / 2 ? DEFAULT_THREADS : DEFAULT_THREADS / 2;
 }
 
 Plan pairs_plain_plan(Plan plan) {

@@ -13,6 +13,9 @@ enum { PAIR_SHARED_BYTES = 24 << 10 };
 // mirrored.
 bool pairs_allow(const Plan *plan);
 
+// For each half. Small blocks are the fastest, so long as a thread can have all its loads in flight at once.
+int pairs_threads(const Plan *plan);
+
 // One element for each thread.
 Plan pairs_plain_plan(Plan plan);
 

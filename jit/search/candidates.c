@@ -42,12 +42,13 @@ static void add_plan(Lister *l, Plan plan) {
 // Adds a box with each size of block that the goal allows and that its items can occupy.
 static void add_blocks_that_hold(Lister *l, Plan plan, int shared_bytes) {
     int items = plan_rows(&plan) * plan.run_length / plan.width / plan.depth;
-    int fewer = l->nest->is_mirrored ? DEFAULT_THREADS / 2 : DEFAULT_THREADS; // a block has two such halves
-    plan.threads = l->goal->threads ? l->goal->threads : fewer;
+    int usual = l->nest->is_mirrored ? pairs_threads(&plan) : DEFAULT_THREADS;
+    plan.threads = l->goal->threads ? l->goal->threads : usual;
     if (shared_bytes <= plan_shared_limit(&plan))
         add_plan(l, plan);
-    plan.threads = 2 * fewer;
-    if (!l->goal->threads && items > fewer && shared_bytes <= plan_shared_limit(&plan))
+    plan.threads = 2 * DEFAULT_THREADS;
+    if (!l->goal->threads && !l->nest->is_mirrored && items > DEFAULT_THREADS &&
+        shared_bytes <= plan_shared_limit(&plan))
         add_plan(l, plan);
 }
 
@@ -96,6 +97,8 @@ static void add_edges(Lister *l, Plan plan, void (*next)(Lister *, Plan)) {
 }
 
 static bool can_cover(const Lister *l, const Plan *plan, const Staging *staging) {
+    if (l->nest->is_mirrored && goal_element_size(l->goal, SRC) >= 4)
+        return false; // on an H100, loading whole words singly is up to a fifth faster there
     if (plan->load_axes > l->contiguous[SRC] || l->nest->read_count * l->nest->term_count > 1)
         return false;
     for (int i = 0; i < staging->row_axis_count; i++)
