@@ -8,6 +8,10 @@ install(FILES client/weft.h client/fortran/weft.f90 TYPE INCLUDE)
 install(FILES README.md TYPE DOC)
 install(FILES LICENSE TYPE DOC RENAME copyright)
 install(DIRECTORY docs examples TYPE DOC PATTERN __pycache__ EXCLUDE)
+install(CODE "
+  set(source [[${PROJECT_SOURCE_DIR}]])
+  get_filename_component(docdir [[${CMAKE_INSTALL_DOCDIR}]] ABSOLUTE BASE_DIR \"\${CMAKE_INSTALL_PREFIX}/\")")
+install(SCRIPT cmake/install_linked.cmake)
 
 # find_package(weft) gives weft::weft, weft::static and weft::fortran. Releases only add, so any later one will do.
 set(config_dir ${CMAKE_INSTALL_LIBDIR}/cmake/weft)

@@ -21,6 +21,22 @@ int main(int count, char **arguments) {
 """
 
 
+PERMUTE_IN_C = """
+#include <stdio.h>
+#include <weft.h>
+int main(void) {
+    const int64_t extents[] = {2, 3, 4};
+    double A[24], B[24];
+    for (int i = 0; i < 24; i++) A[i] = i;
+    weft_kernel *kernel;
+    weft_error error;
+    void *stream = NULL;
+    BLOCK
+    for (int i = 0; i < 6; i++) printf("%g ", B[i]);
+}
+"""
+
+
 def blocks(page, language):
     found = re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
     assert found
@@ -48,6 +64,15 @@ def test_c(root, build, run, tmp_path, monkeypatch):
     library = f"-I{build}/include", f"-L{build}/lib", f"-Wl,-rpath,{build}/lib", "-lweft"
     run("cc", "-std=c11", "-Wall", "-Werror", "main.c", *library, "-o", "main", cwd=tmp_path)
     assert run(tmp_path / "main", *blocks(root / "README.md", "json")).stdout == "40"  # 2.0 in f8e4m3
+
+
+def test_porting_from_c(root, build, run, tmp_path, monkeypatch):
+    for variable in ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"):
+        monkeypatch.setenv(variable, "-1")
+    (tmp_path / "main.c").write_text(PERMUTE_IN_C.replace("BLOCK", *blocks(root / "docs/porting.md", "c")))
+    library = f"-I{build}/include", f"-L{build}/lib", f"-Wl,-rpath,{build}/lib", "-lweft"
+    run("cc", "-std=c11", "-Wall", "-Wextra", "-Werror", "main.c", *library, "-o", "main", cwd=tmp_path)
+    assert run(tmp_path / "main").stdout == "0 6 12 18 1 7 "
 
 
 def test_links_lead_somewhere(root):

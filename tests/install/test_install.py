@@ -6,6 +6,7 @@ to be built again is built without optimisation, which is several times quicker.
 
 import configparser
 import os
+import re
 import shlex
 import shutil
 import socket
@@ -74,6 +75,31 @@ def test_cmake_install_with_pkg_config(build, run, tmp_path, monkeypatch):
     assert "[libweft.so.0]" in run("readelf", "-d", f"{libdir}/libweft.so").stdout
     symbols = run("nm", "-D", "--defined-only", f"{libdir}/libweft.so").stdout.splitlines()
     assert {line.split()[2][:5] for line in symbols if line.split()[1] != "A"} == {"weft_"}
+
+
+def anchors(page):
+    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_no_link_in_the_installed_docs_is_dead(build, run, tmp_path):
+    run("cmake", "--install", build, "--prefix", tmp_path)
+    docs = tmp_path / "share/doc/weft"
+    links = [
+        (page, name, anchor)
+        for page in docs.rglob("*.md")
+        for name, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text())
+    ]
+    assert len(links) > 50
+    dead = []
+    for page, name, anchor in links:
+        target = (page.parent / name).resolve() if name else page
+        if not (target.is_relative_to(docs) and target.exists()) or (
+            anchor and anchor not in anchors(target)
+        ):
+            dead.append(f"{page.relative_to(docs)}: {name}#{anchor}")
+    assert not dead, "\n".join(dead)
 
 
 def test_debian_package_with_find_package(root, build, run, tmp_path, monkeypatch):
