@@ -2,12 +2,33 @@
 
 #include "jit/schedule/pairs.h"
 
-// What is worked out here enters expressions as axes, which print as i0, i1 and i2.
-enum { AXIS_PAIR, AXIS_FIRST, AXIS_SECOND };
+// What is worked out here enters expressions as axes, which print as i0 to i3.
+enum { AXIS_PAIR, AXIS_FIRST, AXIS_SECOND, AXIS_BANDED };
+
+enum { BAND_ROWS = 16 };
 
 void emit_pair_threads(Printer *printer, int threads_per_half) {
     print_line(printer, "const i32 side = (u32)thread_index() / %d, thread = (u32)thread_index() %% %d;",
                threads_per_half, threads_per_half);
+}
+
+// Pairs lie in rows of m. Taking them down the columns of a band keeps neighbours in both directions close in
+// time, which pays where they share cache lines. What is left after the whole bands goes by rows.
+static Expr *emit_banded(Printer *printer, const Plan *plan, Expr *pair, const char *type) {
+    ExprPool *pool = printer->pool;
+    Expr *m = pairs_tiles_along(plan, plan->goal->nest->mirror[0]), *band = expr_times(pool, m, BAND_ROWS);
+    Expr *pairs = pairs_per_matrix(plan), *whole = expr_sub(pool, pairs, expr_mod(pool, pairs, band));
+    if (expr_is(whole, 0))
+        return pair;
+    Expr *within = expr_mod(pool, pair, band);
+    Expr *moved = expr_add(pool, expr_mul(pool, expr_mod_by(pool, within, BAND_ROWS), m),
+                           expr_div_by(pool, within, BAND_ROWS));
+    Expr *banded = expr_add(pool, expr_sub(pool, pair, within), moved);
+    print_expect(printer, banded);
+    const char *plain = print_operand(printer, pair), *end = print_operand(printer, whole);
+    print_line(printer, "const %s i%d = %s < %s ? %s : %s;", type, AXIS_BANDED, plain, end,
+               print_expr(printer, banded), plain);
+    return expr_axis(pool, AXIS_BANDED, pairs);
 }
 
 // Row r above the diagonal has m - 1 - r tiles and row m - 2 - r has r + 1, so together they fill a row of m.
@@ -63,6 +84,6 @@ const char *emit_pair_tile(Printer *printer, const Route *route, const char *pai
                                  : expr_axis(pool, order[i] == mirror[0] ? AXIS_FIRST : AXIS_SECOND, side);
     Expr *number = expr_flatten(pool, tile, counts, count);
     print_expect(printer, number);
-    emit_place(printer, plan, digits[both], type);
+    emit_place(printer, plan, emit_banded(printer, plan, digits[both], type), type);
     return print_expr(printer, number);
 }

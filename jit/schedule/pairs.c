@@ -15,6 +15,22 @@ int pairs_threads(const Plan *plan) {
     return loads > LOADS_IN_FLIGHT * DEFAULT_THREADS / 2 ? DEFAULT_THREADS : DEFAULT_THREADS / 2;
 }
 
+static int64_t tile_bytes(const Plan *plan) {
+    return (int64_t)plan_rows(plan) * plan->run_length * goal_element_size(plan->goal, DST);
+}
+
+int pairs_keep_large(Plan *plans, int count) {
+    int64_t largest = 0;
+    for (int i = 0; i < count; i++)
+        if (tile_bytes(&plans[i]) * 9 / 8 <= plan_shared_limit(&plans[i])) // with an eighth for padding
+            largest = max64(largest, tile_bytes(&plans[i]));
+    int kept = 0;
+    for (int i = 0; i < count; i++)
+        if (2 * tile_bytes(&plans[i]) >= largest)
+            plans[kept++] = plans[i];
+    return kept;
+}
+
 Plan pairs_plain_plan(Plan plan) {
     const Nest *nest = plan.goal->nest;
     int *extent = ARENA_NEW(nest->pool->arena, int, nest->rank);

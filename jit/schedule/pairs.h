@@ -16,6 +16,10 @@ bool pairs_allow(const Plan *plan);
 // For each half. Small blocks are the fastest, so long as a thread can have all its loads in flight at once.
 int pairs_threads(const Plan *plan);
 
+// Drops the plans whose tiles are much smaller than they might be, and counts the rest. The cost model would
+// take some of those, but on an H100 they lose up to a sixth.
+int pairs_keep_large(Plan *plans, int count);
+
 // One element for each thread.
 Plan pairs_plain_plan(Plan plan);
 

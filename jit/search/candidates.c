@@ -387,6 +387,6 @@ Plan *plan_candidates(const Goal *goal, int *count) {
             add_boxes(&l);
         }
     }
-    *count = l.count;
+    *count = nest->is_mirrored ? pairs_keep_large(l.plans, l.count) : l.count;
     return l.plans;
 }

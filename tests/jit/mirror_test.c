@@ -55,6 +55,15 @@ Test(mirror, any_size_inside_a_larger_matrix) {
               VALUES[i], "sm_90", NULL);
 }
 
+// Small tiles, so that there are enough of them for whole bands of pairs and some rows more.
+Test(mirror, many_tiles) {
+    check("{'src': {'dtype': 'u16', 'shape': [563, 563], " SWAP_2D "}, 'dst': {'buffer': 'src'}}", NULL,
+          "host", "plain");
+    check("{'vars': {'N': {'max': 1000}}, 'src': {'dtype': 'u16', 'shape': [2, 'N', 'N'],"
+          " 'chain': [{'op': 'permute', 'order': [0, 2, 1]}]}, 'dst': {'buffer': 'src'}}",
+          "{'N': 550}", "host", "plain");
+}
+
 Test(mirror, other_overlaps_are_still_clashes) {
     static const char *const REQUESTS[] = {
         "{'src': {'dtype': 'f32', 'shape': [8, 8], 'offset': 1, " SWAP_2D "}, 'dst': {'buffer': 'src'}}",
