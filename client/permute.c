@@ -2,6 +2,7 @@
 // in A's strides. The request is then a copy where one will do, and else a formula.
 #include "client/kernel.h"
 #include "client/status.h"
+#include "protocol/base/integers.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -22,6 +23,7 @@ typedef struct {
 typedef struct {
     Tensor a, b;
     uint32_t flags;
+    int swapped[2]; // in place: the two modes that are exchanged, or equal numbers if none are
 } Permutation;
 
 #define REFUSE(tensor, error, ...) (fail(error, ERROR_INVALID_ARGUMENT, (tensor)->name, __VA_ARGS__), false)
@@ -151,24 +153,55 @@ static void declare(weft_node *root, const Permutation *p, const char *real, con
         weft_set_string(weft_child(variables, imaginary), "type", "float");
 }
 
-static void write_formula(weft_node *root, const Permutation *p) {
-    char at[MAX_RANK * sizeof "i63, "] = "", statement[4 * sizeof at];
-    weft_node *axes = weft_child(root, "axes"), *views = weft_child(root, "views");
-    for (int i = 0, size = 0; i < p->b.rank; i++) {
-        char axis[16];
-        snprintf(axis, sizeof axis, "i%d", i);
-        weft_set_int(axes, axis, p->b.extents[i]);
-        size += snprintf(at + size, sizeof at - (size_t)size, "%s%s%s", i ? ", " : "[", axis,
-                         i + 1 == p->b.rank ? "]" : "");
+typedef struct {
+    char text[MAX_RANK * sizeof "i63, " + 4];
+} Element;
+
+// "B[i0, i1]", or "B[i1, i0]" if `mirrored`.
+static Element element(const Permutation *p, const Tensor *tensor, bool mirrored) {
+    Element at;
+    int size = snprintf(at.text, sizeof at.text, "%s", tensor->name);
+    for (int i = 0; i < tensor->rank; i++) {
+        bool moves = mirrored && (i == p->swapped[0] || i == p->swapped[1]);
+        size += snprintf(at.text + size, sizeof at.text - (size_t)size, "%si%d%s", i ? ", " : "[",
+                         moves ? p->swapped[0] + p->swapped[1] - i : i, i + 1 == tensor->rank ? "]" : "");
     }
-    write_view(weft_child(views, "A"), &p->a);
-    write_view(weft_child(views, "B"), &p->b);
+    return at;
+}
+
+static void write_store(weft_node *root, const Permutation *p, const char *condition, bool mirrored) {
+    Element to = element(p, &p->b, mirrored), from = element(p, &p->a, !mirrored);
     const char *alpha = is_complex(&p->b) ? "complex(alpha, alpha_i) * " : "alpha * ";
-    const char *beta = is_complex(&p->b) ? " + complex(beta, beta_i) * B" : " + beta * B";
+    const char *beta = is_complex(&p->b) ? " + complex(beta, beta_i) * " : " + beta * ";
     bool has_beta = p->flags & WEFT_WITH_BETA;
-    snprintf(statement, sizeof statement, "B%s = %s%s(A%s)%s%s", at, p->flags & WEFT_WITH_ALPHA ? alpha : "",
-             p->flags & WEFT_CONJUGATE ? "conj" : "", at, has_beta ? beta : "", has_beta ? at : "");
-    weft_set_string(root, "formula", statement);
+    char statement[4 * sizeof to.text];
+    snprintf(statement, sizeof statement, "%s%s = %s%s(%s)%s%s", condition, to.text,
+             p->flags & WEFT_WITH_ALPHA ? alpha : "", p->flags & WEFT_CONJUGATE ? "conj" : "", from.text,
+             has_beta ? beta : "", has_beta ? to.text : "");
+    weft_formula_statement(root, statement);
+}
+
+static void write_formula(weft_node *root, const Permutation *p) {
+    weft_node *axes = weft_child(root, "axes"), *views = weft_child(root, "views");
+    char text[48];
+    for (int i = 0; i < p->b.rank; i++) {
+        snprintf(text, sizeof text, "i%d", i);
+        weft_set_int(axes, text, p->b.extents[i]);
+    }
+    if (!(p->flags & WEFT_IN_PLACE))
+        write_view(weft_child(views, "A"), &p->a);
+    write_view(weft_child(views, "B"), &p->b);
+    if (p->swapped[0] == p->swapped[1]) {
+        write_store(root, p, "", false);
+        return;
+    }
+    // A point above the diagonal reads an element and its mirror image, and stores both. No proof sees an
+    // `if`.
+    weft_set_bool(root, "assume_disjoint", true);
+    for (int mirrored = 0; mirrored < 2; mirrored++) {
+        snprintf(text, sizeof text, "if i%d %s i%d: ", p->swapped[0], mirrored ? "<" : "<=", p->swapped[1]);
+        write_store(root, p, text, mirrored);
+    }
 }
 
 static bool is_copy(const Permutation *p) {
@@ -199,10 +232,40 @@ static weft_status compile(const Permutation *p, const weft_options *options, we
     return status;
 }
 
-static bool check_in_place(const Permutation *p, Error *error) {
-    return !(p->flags & WEFT_IN_PLACE) || is_copy(p) ||
-           fail(error, ERROR_INVALID_ARGUMENT, NULL,
-                "WEFT_IN_PLACE takes no beta, and with a complex type no alpha or conjugation");
+// Whether each mode's stride clears all that the modes with smaller strides reach, so that no element
+// repeats.
+static bool strides_nest(const Tensor *tensor) {
+    for (int i = 0; i < tensor->rank; i++) {
+        int64_t reach = 0;
+        for (int k = 0; k < tensor->rank; k++)
+            if (k != i && tensor->strides[k] <= tensor->strides[i])
+                reach = saturate((__int128)reach +
+                                 saturating_product(tensor->strides[k], max64(tensor->extents[k] - 1, 0)));
+        if (tensor->extents[i] > 1 && tensor->strides[i] <= reach)
+            return false;
+    }
+    return true;
+}
+
+static bool find_swap(Permutation *p, Error *error) {
+    const Tensor *a = &p->a, *b = &p->b;
+    int count = 0;
+    for (int i = 0; i < b->rank; i++)
+        if (b->extents[i] == 0)
+            return true;
+    for (int i = 0; i < b->rank; i++)
+        if (b->extents[i] <= 1)
+            p->a.strides[i] = b->strides[i];
+        else if (a->strides[i] != b->strides[i] && count++ < 2)
+            p->swapped[count - 1] = i;
+    int first = p->swapped[0], second = p->swapped[1];
+    bool is_swap = count == 2 && b->extents[first] == b->extents[second] &&
+                   a->strides[first] == b->strides[second] && a->strides[second] == b->strides[first];
+    if (a->dtype != b->dtype || (count && !is_swap))
+        return REFUSE(
+            b, error,
+            "in place, it must be A with its type and strides, and two modes of equal extent exchanged");
+    return strides_nest(b) || REFUSE(b, error, "in place, its strides must nest, so that no element repeats");
 }
 
 weft_status weft_compile_permute(const weft_tensor *a, const weft_tensor *b, uint32_t flags,
@@ -212,7 +275,7 @@ weft_status weft_compile_permute(const weft_tensor *a, const weft_tensor *b, uin
     if (!status_require(kernel, "kernel", &inner))
         return status_export(&inner, error);
     *kernel = NULL;
-    if (!read_permutation(a, b, flags, &p, &inner) || !check_in_place(&p, &inner))
+    if (!read_permutation(a, b, flags, &p, &inner) || (flags & WEFT_IN_PLACE && !find_swap(&p, &inner)))
         return status_export(&inner, error);
     weft_status status = compile(&p, options, kernel, error);
     if (status == WEFT_OK && p.flags & WEFT_WITH_BETA) {

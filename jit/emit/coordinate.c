@@ -422,8 +422,9 @@ void emit_coordinate(Printer *printer, const char *stem, const View *view, Acces
     ExprPool *pool = printer->pool;
     // Wherever the offset is valid it lies in the buffer, whatever its range is elsewhere.
     bool is_wide = expr_is_wide(access.offset) && expr_is_wide(expr_from_value(pool, view->extent));
-    Coordinate carrying = {printer, pool,    stem,       view->shape.rank,
-                           access,  is_wide, parameters, .carries = {pool, MOST_CARRIES}};
+    Coordinate carrying = {
+        printer, pool,    stem,       view->shape.rank,
+        access,  is_wide, parameters, .carries = {.pool = pool, .most_carries = MOST_CARRIES}};
     Coordinate dividing = carrying;
     dividing.carries.most_carries = 0;
     // Near the limits of 64 bits a carry's weight may overflow where no offset does. That is before any

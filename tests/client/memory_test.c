@@ -116,6 +116,20 @@ Test(memory, asking) {
     fail_each_allocation(prefetch_and_describe);
 }
 
+static weft_status compile_a_permutation(weft_error *error) {
+    weft_options options = fixture_on_host();
+    weft_kernel *kernel;
+    weft_status status = weft_compile_permute(&(weft_tensor){"f32", 0, NULL, NULL, NULL}, &(weft_tensor){0},
+                                              WEFT_WITH_BETA, &options, &kernel, error);
+    cr_assert_eq(status == WEFT_OK, kernel != NULL);
+    weft_kernel_free(kernel);
+    return status;
+}
+
+Test(memory, permuting) {
+    fail_each_allocation(compile_a_permutation);
+}
+
 static weft_status start_a_daemon(weft_error *error) {
     weft_options options = fixture_on_host();
     options.daemon = "./missing";

@@ -59,8 +59,8 @@ Test(permute, scales_accumulates_and_ignores_b_at_a_beta_of_0) {
 Test(permute, conjugates_and_takes_complex_factors) {
     double complex a[5][8], b[8][5];
     for (int i = 0; i < 40; i++) {
-        a[i / 8][i % 8] = CMPLX(i, 7 - i);
-        b[i / 5][i % 5] = CMPLX(NAN, INFINITY);
+        a[i / 8][i % 8] = i + (7 - i) * I;
+        b[i / 5][i % 5] = NAN;
     }
     weft_kernel *kernel =
         compile(&(weft_tensor){"c128", 2, (int64_t[]){5, 8}, NULL, NULL},
@@ -69,7 +69,7 @@ Test(permute, conjugates_and_takes_complex_factors) {
     ASSERT_OK(weft_permute(kernel, 2, a, 0, b, NULL, &error), error);
     ASSERT_OK(weft_permute_complex(kernel, (double[]){1, -3}, a, (double[]){0, 1}, b, NULL, &error), error);
     for (int i = 0; i < 40; i++)
-        cr_assert(b[i % 8][i / 8] == (CMPLX(1, -3) + CMPLX(0, 2)) * conj(a[i / 8][i % 8]), "element %d", i);
+        cr_assert(b[i % 8][i / 8] == (1 - 3 * I + 2 * I) * conj(a[i / 8][i % 8]), "element %d", i);
     weft_kernel_free(kernel);
 }
 
@@ -98,6 +98,46 @@ Test(permute, transposes_in_place_and_checks_each_launch) {
     weft_kernel_free(kernel);
 }
 
+Test(permute, takes_a_hermitian_part_in_place) {
+    enum { N = 45 };
+    static float complex a[N][2][N], before[N][2][N];
+    for (int i = 0; i < N * 2 * N; i++)
+        ((float complex *)a)[i] = (float)i + (float)(i % 17) * I;
+    memcpy(before, a, sizeof a);
+    weft_kernel *kernel = compile(&(weft_tensor){"c64", 3, (int64_t[]){N, 2, N}, NULL, NULL},
+                                  &(weft_tensor){.modes = (int32_t[]){2, 1, 0}},
+                                  WEFT_ROW_MAJOR | WEFT_WITH_BETA | WEFT_CONJUGATE | WEFT_IN_PLACE);
+    weft_error error;
+    ASSERT_OK(weft_permute(kernel, 2, a, 0, a, NULL, &error), error);
+    ASSERT_OK(weft_permute(kernel, 1, a, 3, a, NULL, &error), error);
+    for (int i = 0; i < N; i++)
+        for (int k = 0; k < 2; k++)
+            for (int j = 0; j < N; j++)
+                cr_assert(a[i][k][j] == 2 * before[i][k][j] + 6 * conjf(before[j][k][i]), "at %d, %d, %d", i,
+                          k, j);
+    weft_kernel_free(kernel);
+}
+
+Test(permute, takes_ranks_0_and_1_and_empty_tensors) {
+    float a[] = {3, 4}, b[] = {1, 1};
+    weft_error error;
+    for (int rank = 0; rank < 2; rank++) {
+        weft_kernel *kernel = compile(&(weft_tensor){"f32", rank, (int64_t[]){2}, NULL, NULL},
+                                      &(weft_tensor){0}, WEFT_WITH_BETA);
+        ASSERT_OK(weft_permute(kernel, 2, a, 1, b, NULL, &error), error);
+        weft_kernel_free(kernel);
+    }
+    cr_assert(b[0] == 13 && b[1] == 9);
+    for (int64_t length = 0; length < 2; length++) {
+        weft_kernel *kernel = compile(&(weft_tensor){"f32", 2, (int64_t[]){length, length}, NULL, NULL},
+                                      &(weft_tensor){.modes = (int32_t[]){1, 0}},
+                                      WEFT_ROW_MAJOR | WEFT_WITH_ALPHA | WEFT_IN_PLACE);
+        ASSERT_OK(weft_permute(kernel, 2, a, 0, a, NULL, &error), error);
+        weft_kernel_free(kernel);
+    }
+    cr_assert(a[0] == 6 && a[1] == 4);
+}
+
 Test(permute, names_what_is_wrong_with_the_tensors) {
     const int64_t extents[] = {2, 3}, huge[] = {INT64_MAX, 2};
     const int32_t swapped[] = {1, 0};
@@ -110,7 +150,12 @@ Test(permute, names_what_is_wrong_with_the_tensors) {
         {a, b, 0, "A", "must say WEFT_ROW_MAJOR"},
         {a, b, WEFT_ROW_MAJOR | WEFT_COLUMN_MAJOR, "", "both set"},
         {a, b, WEFT_ROW_MAJOR | WEFT_CACHE_ONLY, "", "not one of a permutation's"},
-        {a, b, WEFT_ROW_MAJOR | WEFT_IN_PLACE | WEFT_WITH_BETA, "", "takes no beta"},
+        {a, b, WEFT_ROW_MAJOR | WEFT_IN_PLACE, "B", "two modes of equal extent"},
+        {{"f32", 2, (int64_t[]){4, 4}, (int64_t[]){3, 1}, NULL},
+         {.strides = (int64_t[]){3, 1}, .modes = swapped},
+         WEFT_IN_PLACE | WEFT_WITH_BETA,
+         "B",
+         "must nest"},
         {a, {.modes = (int32_t[]){1, 1}}, WEFT_ROW_MAJOR, "B", "the mode 1 twice"},
         {a, {.modes = (int32_t[]){1, 'k'}}, WEFT_ROW_MAJOR, "B", "A lacks its mode 'k'"},
         {a, {.rank = 1}, WEFT_ROW_MAJOR, "B", "lacks A's mode 1"},

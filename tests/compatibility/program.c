@@ -118,7 +118,7 @@ int main(void) {
 
     weft_request *request = build_request();
     const char *json;
-    weft_layout *layout;
+    weft_layout *layout = NULL;
     EXPECT(!weft_request_json(request, &json, &error) && !weft_layout_parse(json, &layout, &error));
     check_layout(layout);
     weft_layout_free(layout);
