@@ -97,8 +97,6 @@ static void add_edges(Lister *l, Plan plan, void (*next)(Lister *, Plan)) {
 }
 
 static bool can_cover(const Lister *l, const Plan *plan, const Staging *staging) {
-    if (l->nest->is_mirrored && goal_element_size(l->goal, SRC) >= 4)
-        return false; // on an H100, loading whole words singly is up to a fifth faster there
     if (plan->load_axes > l->contiguous[SRC] || l->nest->read_count * l->nest->term_count > 1)
         return false;
     for (int i = 0; i < staging->row_axis_count; i++)
