@@ -27,7 +27,7 @@ add_custom_command(
   COMMAND_EXPAND_LISTS VERBATIM)
 add_library(weft_static STATIC ${CMAKE_CURRENT_BINARY_DIR}/libweft.o)
 set_target_properties(weft_static PROPERTIES OUTPUT_NAME weft LINKER_LANGUAGE C)
-target_link_libraries(weft_static INTERFACE ${JANSSON_LINK_LIBRARIES} m ${CMAKE_DL_LIBS} Threads::Threads)
+target_link_libraries(weft_static INTERFACE ${JANSSON_LINK_LIBRARIES} m ${CMAKE_DL_LIBS} pthread)
 target_include_directories(weft_static INTERFACE $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
 
 # The commands are a library too, so that tests and benchmarks can use their parts.
