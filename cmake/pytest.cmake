@@ -3,7 +3,7 @@
 if(TARGET weft_python)
   execute_process(
     COMMAND ${Python_EXECUTABLE} -c
-      "import importlib.util as u; assert all(map(u.find_spec, ['pytest', 'torch', 'einops', 'numpy', 'ml_dtypes', 'gguf']))"
+      "import importlib.util as u; assert all(map(u.find_spec, ['pytest', 'torch', 'einops', 'numpy', 'ml_dtypes', 'gguf', 'safetensors']))"
     RESULT_VARIABLE lacks_python_tools ERROR_QUIET)
 endif()
 

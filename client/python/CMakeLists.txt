@@ -1,7 +1,7 @@
 # The package is put together in build/python, so that PYTHONPATH=build/python uses it with no installing.
 set(package ${PROJECT_BINARY_DIR}/python/weft)
 
-add_library(weft_python MODULE native.c dlpack.c)
+add_library(weft_python MODULE native.c dlpack.c tensors.c)
 target_include_directories(weft_python SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_compile_definitions(weft_python PRIVATE Py_LIMITED_API=0x030A0000)
 target_link_libraries(weft_python PRIVATE weft_static Python::Module)

@@ -1,9 +1,10 @@
 // weft._native: libweft as plain functions over capsules, on Python's limited API so that one wheel serves
-// every Python from 3.10 on. It knows nothing of arrays but DLPack's struct; _native.pyi has the signatures.
+// every Python from 3.10 on. _native.pyi has the signatures.
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
 #include "client/python/dlpack.h"
+#include "client/python/tensors.h"
 #include "client/weft.h"
 
 static const char LAYOUT[] = "weft.layout", KERNEL[] = "weft.kernel";
@@ -319,6 +320,8 @@ static PyMethodDef functions[] = {
     {"tier_count", tier_count, METH_O, NULL},
     {"wait_for_tiers", wait_for_tiers, METH_NOARGS, NULL},
     {"launch", (PyCFunction)(void (*)(void))launch, METH_FASTCALL, NULL},
+    {"introduce", tensors_introduce, METH_VARARGS, NULL},
+    {"look", (PyCFunction)(void (*)(void))tensors_look, METH_FASTCALL, NULL},
     {"dlpack", dlpack_describe, METH_O, NULL},
     {"version", version, METH_NOARGS, NULL},
     {0},

@@ -80,8 +80,58 @@ def test_graph_capture_even_of_a_first_call(x):
         assert torch.equal(y, x.view(300, 100, 5).transpose(1, 2))
 
 
+def test_an_input_that_is_freed_at_once_lasts_until_its_stream_has_read_it(x):
+    side, source = torch.cuda.Stream(), torch.ones_like(x)
+    torch.cuda.synchronize()
+    add_one_late(x, side)
+    y = weft.rearrange(source, PATTERN, stream=side)
+    del source
+    torch.zeros_like(x)
+    assert all_ones(y)
+
+
+def test_pinned_memory_is_read_and_written_in_place_and_lasts(x):
+    pinned, out = torch.ones(300, 500).pin_memory(), torch.zeros(500, 300).pin_memory()
+    y = weft.rearrange(pinned, PATTERN, out=x.new_empty(500, 300)).zero_()
+    add_one_late(x, torch.cuda.current_stream())
+    weft.rearrange(pinned, PATTERN, out=y)
+    del pinned
+    torch.empty(300, 500, pin_memory=True).zero_()
+    weft.contiguous(y, out=out.numpy())
+    assert all_ones(out)
+
+
+def test_a_scale_on_the_device_and_a_list_of_parts_are_captured(x):
+    scale, parts, graph = x.new_ones(()), [x.new_zeros(8) for _ in range(3)], torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        y = weft.view(x[:3, :8]).copy(scale=scale)
+        weft.formula("parts[l, i] = y[l, i]", y=y, parts=parts)
+    x.fill_(4)
+    scale.fill_(0.25)
+    graph.replay()
+    assert all_ones(torch.stack(parts))
+
+
+def test_torch_compile_replays_graphs(x):
+    def step(x, parts):
+        y = weft.rearrange(x + 1, PATTERN)
+        weft.formula("parts[l, i] = parts[l, i] + y[l, i]", axes={"l": 2}, y=y, parts=parts)
+        return y * 2
+
+    parts, compiled = (
+        [x.new_zeros(300), x.new_zeros(300)],
+        torch.compile(step, mode="reduce-overhead", fullgraph=True),
+    )
+    for part in parts:
+        torch._dynamo.mark_static_address(part)
+    for number in range(4):
+        assert all_ones(compiled(x + number, parts) - 2 * number - 1)
+    assert all_ones(torch.stack(parts) - 9)
+    assert not torch._dynamo.utils.counters["inductor"]["cudagraph_skips"]
+
+
 def test_devices_are_checked(x):
-    with pytest.raises(ValueError, match="dst is on the CPU, but src is on"):
+    with pytest.raises(ValueError, match=r"dst is on the CPU, but src is on .* only if it is pinned"):
         weft.compile(REQUEST)(src=x, dst=np.empty((500, 300), "f4"))
     with pytest.raises(ValueError, match="compiled for host"):
         weft.compile(REQUEST, target="host")(src=x, dst=torch.empty_like(x))
@@ -97,6 +147,7 @@ def test_a_device_that_is_not_current():
     assert torch.cuda.current_device() == 0
 
 
+@pytest.mark.filterwarnings("error::DeprecationWarning")
 def test_cupy_arrays_and_streams(cupy, x):
     side, array = cupy.cuda.Stream(non_blocking=True), cupy.from_dlpack(x)
     add_one_late(x, torch.cuda.ExternalStream(side.ptr))
@@ -108,5 +159,9 @@ def test_cupy_arrays_and_streams(cupy, x):
 
     numbers = np.arange(35, dtype="i2").reshape(5, 7)
     assert np.array_equal(weft.contiguous(cupy.asarray(numbers)[::-1, ::2]).get(), numbers[::-1, ::2])
+    pinned = pytest.importorskip("cupyx").empty_pinned(numbers.shape, "i2")
+    weft.contiguous(cupy.asarray(numbers), out=pinned)
+    cupy.cuda.Device().synchronize()
+    assert np.array_equal(pinned, numbers)
     with side, pytest.raises(ValueError, match="different current streams"):
         weft.contiguous(array, out=torch.empty_like(x))

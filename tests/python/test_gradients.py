@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 
 import weft
+from weft._adjoint import Sum, route_of
 
 
 def rows(x):
@@ -115,6 +116,12 @@ def test_the_gradient_of_a_random_chain_sums_the_places_that_read_each_element(d
     assert random_chain(random.Random(seed), weft.view(x.to("meta"))).copy().shape == view.shape
 
 
+@pytest.mark.parametrize("name", ["embed", "insert", "reflect", "repeat"])
+def test_repeats_and_windows_need_no_atomics(name):
+    view = CHAINS[name][0](weft.view(torch.empty(4, 8)), None)
+    assert isinstance(route_of(view._steps, view._numbers, (4, 8)), Sum)
+
+
 def test_a_few_long_sums_are_made_in_pieces(device):
     x, weights = (
         torch.ones(2, 3, device=device, requires_grad=True),
@@ -132,8 +139,10 @@ def test_a_table_is_summed_in_order_when_pytorch_asks_for_determinism(device, mo
     result = weft.view(x).gather(0, table).copy(scale=2)
     weights = torch.randn_like(result)
     monkeypatch.setattr(torch, "are_deterministic_algorithms_enabled", lambda: True)
+    first, second = (torch.autograd.grad(result, x, weights, retain_graph=True)[0] for _ in range(2))
+    assert torch.equal(first, second)
     expected = x.new_zeros(4, 2).index_put_((table,), 2 * weights, accumulate=True)[:3]
-    assert torch.equal(torch.autograd.grad(result, x, weights)[0], expected)
+    torch.testing.assert_close(first, expected, rtol=0, atol=1e-2)
 
 
 def test_complex_gradients(device):

@@ -3,11 +3,12 @@
 >>> patches = weft.rearrange(images, "b c (h p) (w q) -> b (h w) (p q c)", p=14, q=14)
 >>> padded = weft.view(x).pad(1, left=1, right=1).permute(1, 0).copy()
 >>> weft.formula("y[n, c] = (x[c, n] - mean[c]) * k", x=x, y=y, mean=mean, k=0.5)
+>>> q, scales = weft.ops.quantize_fp8(x, group=128)
 >>> kernel = weft.compile(request)
 >>> kernel(src=x, dst=y)
 """
 
-from . import _native, layers
+from . import _native, layers, ops
 from ._einops import contiguous, rearrange, repeat
 from ._errors import Error, RequestError
 from ._formula import formula
@@ -28,6 +29,7 @@ __all__ = [
     "explain",
     "formula",
     "layers",
+    "ops",
     "pack",
     "prefetch",
     "rearrange",

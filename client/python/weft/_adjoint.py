@@ -212,8 +212,6 @@ def route_of(steps: Steps, numbers: Numbers, shape: Shape) -> Route:
     chain = _primitive(shape, spell(steps, iter(numbers), iter(())))
     if all(_is_one_to_one(*each) for each in chain):
         return "onto" if all(_is_onto(*each) for each in chain) else "one_to_one"
-    if chain:  # until formulas have kernels
-        return "atomic"
     # What only renames the elements stays a chain, on the result's side.
     first = next(at for at, each in enumerate(chain) if not _is_onto(*each))
     inverse = _Inverse(len(chain[first][1]))

@@ -23,7 +23,7 @@ Operand = tuple[str, int, int | None, Steps, tuple[int, ...], str | None]
 # numbers are the axes' lengths, then those of the views' steps, then the integers.
 Formula = tuple[str, tuple[str, ...], tuple[Operand, ...], tuple[str, ...], tuple[str, ...], bool]
 
-_MOST_CONSTANTS = 2
+_MOST_CONSTANTS, _MOST_WIDTHS = 2, 8
 _LARGEST = 1 << 40
 
 
@@ -122,6 +122,20 @@ def _is_variable(text: str, name: str, value: int) -> bool:
     return len(seen) > _MOST_CONSTANTS
 
 
+_known_widths: dict[str, set[Shape]] = {}
+
+
+def _widths(text: str, memories: Sequence[Memory]) -> Shape | None:
+    """A model has a few round widths and any number of tokens. Each such width gets a family of its own, so
+    that it stays a constant while the tokens become a variable."""
+    lengths = (memory.shape[-1] for memory in memories if len(memory.shape) > 1)
+    widths = tuple(sorted({length for length in lengths if length >= 512 and length % 64 == 0}))
+    known = _known_widths.get(text) or remember(_known_widths, text, {widths})
+    if len(known) < _MOST_WIDTHS:
+        known.add(widths)
+    return widths if widths in known else None
+
+
 def _declaration(value: int) -> Json:
     largest = _LARGEST if abs(value) <= _LARGEST else (1 << 63) - 1
     return {"min": -largest if value < 0 else 0, "max": largest}
@@ -159,7 +173,12 @@ def describe_formula(spec: Formula, numbers: Numbers, memories: Sequence[Memory]
         values = (*reals, *[new[at] for at in moving])
         return plan._replace(values=values + plan.values[len(values) :])
 
-    return Job(implicit(request, (*reals, *variables.values())), buffers, (), renumber if moving else None)
+    return Job(
+        implicit(request, (*reals, *variables.values()), _widths(text, memories)),
+        buffers,
+        (),
+        renumber if moving else None,
+    )
 
 
 def _check(request: Json) -> None:

@@ -34,8 +34,8 @@ class Framework:
     def pointer(self, array: Any) -> int:
         raise NotImplementedError
 
-    def needs_gradient(self, array: Any) -> bool:
-        """Whether only its gradient keeps an array from being launched on at once."""
+    def records(self, array: Any) -> bool:
+        """Whether a plain eager call has to record the array's gradient."""
         return False
 
     def own_type(self, name: str) -> Any:
@@ -72,7 +72,7 @@ class Framework:
         """Tells the allocator that the current stream uses `array`, if the allocator can be told."""
         return False
 
-    def was_written(self, array: Any) -> None:
+    def were_written(self, arrays: Sequence[Any]) -> None:
         pass
 
 
@@ -177,7 +177,11 @@ class PyTorch(Framework):
     def __init__(self, module: Any, is_subclass: bool = False) -> None:
         self.module, self._is_subclass = module, is_subclass
         self._records_gradients = module.is_grad_enabled
-        self._increment_version = getattr(module.autograd.graph, "increment_version", lambda _: None)
+        self._is_transforming = module._C._are_functorch_transforms_active
+        if module.__version__ >= "2.5":
+            self.were_written = module._C._increment_version  # type: ignore[method-assign]
+        if exchange := getattr(module.Tensor, "__dlpack_c_exchange_api__", None):
+            _native.introduce(module.Tensor, module.nn.Parameter, exchange, module.is_grad_enabled)
         self.pointer = module.Tensor.data_ptr  # type: ignore[method-assign]
 
     def look(self, array: Any, dispatched: bool) -> Look | None:
@@ -194,8 +198,10 @@ class PyTorch(Framework):
         pointer = array.data_ptr()
         return signature, pointer, start + storage.nbytes() - pointer
 
-    def needs_gradient(self, array: Any) -> bool:
-        return not self._is_subclass and array.requires_grad and self._records_gradients()
+    def records(self, array: Any) -> bool:
+        if self._is_subclass or not array.requires_grad:
+            return False
+        return bool(self._records_gradients() and not self._is_transforming())
 
     def memory(self, array: Any) -> Memory:
         if array.device.type == "cuda":
@@ -213,19 +219,7 @@ class PyTorch(Framework):
         return getattr(self.module, long_name)
 
     def allocator(self, shape: Shape, own_type: Any, device: Device) -> Callable[[], Any]:
-        torch = self.module
-        place = torch.device("cpu") if device == HOST else torch.device("cuda", device.number)
-        public = functools.partial(torch.empty, shape, dtype=own_type, device=place)
-        # Inductor's allocation skips the dispatcher, but knows only the current device.
-        guards = getattr(getattr(torch._C, "_dynamo", None), "guards", None)
-        if not hasattr(guards, f"_empty_strided_{place.type}"):
-            return public
-        quick = functools.partial(
-            getattr(guards, f"_empty_strided_{place.type}"), shape, packed_strides(shape), own_type
-        )
-        if device == HOST or torch.cuda.device_count() == 1:
-            return quick
-        return lambda: quick() if torch._C._cuda_getDevice() == device.number else public()
+        return functools.partial(_torch_empty(self.module, device), shape, packed_strides(shape), own_type)
 
     def promote(self, arrays: Sequence[Any]) -> Any:
         return functools.reduce(self.module.promote_types, [array.dtype for array in arrays])
@@ -270,13 +264,28 @@ class PyTorch(Framework):
             array.record_stream(self.module.cuda.current_stream(array.device))
         return bool(array.is_cuda)
 
-    def was_written(self, array: Any) -> None:
+    def were_written(self, arrays: Sequence[Any]) -> None:
         """So that a backward pass which saved the old values fails, as after any in-place operation."""
-        try:
-            self._increment_version(array)
-        except RuntimeError:  # an inference tensor has no version, which older releases complain of
+        for array in arrays if hasattr(self.module.autograd.graph, "increment_version") else ():
             if not array.is_inference():
-                raise
+                self.module.autograd.graph.increment_version(array)
+
+
+@functools.cache
+def _torch_empty(torch: Any, device: Device) -> Callable[[Shape, Shape, Any], Any]:
+    """Inductor's allocation skips the dispatcher, but knows only the current device."""
+    place = torch.device("cpu") if device == HOST else torch.device("cuda", device.number)
+    guards = getattr(getattr(torch._C, "_dynamo", None), "guards", None)
+    quick: Callable[..., Any] | None = getattr(guards, f"_empty_strided_{place.type}", None)
+    if quick and (device == HOST or torch.cuda.device_count() == 1):
+        return quick
+
+    def empty(shape: Shape, strides: Shape, own_type: Any) -> Any:
+        if quick and torch._C._cuda_getDevice() == device.number:
+            return quick(shape, strides, own_type)
+        return torch.empty(shape, dtype=own_type, device=place)
+
+    return empty
 
 
 class Exported(NamedTuple):

@@ -205,7 +205,7 @@ class Kernel:
         /,
         *stray: Any,
         stream: Any = None,
-        allow_overlap: bool = False,
+        allow_overlap: Any = False,
         **named: Any,
     ) -> None:
         """Checks the arrays and values, and launches on `stream` or the arrays' current stream.

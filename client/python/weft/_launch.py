@@ -9,17 +9,22 @@ from typing import Any
 from . import _native
 from ._arrays import HOST
 from ._errors import RequestError
-from ._frameworks import DLPACK, UNKNOWN_ROOM, Exported, Look, by_type, device_of, framework_of, stream_handle
+from ._frameworks import DLPACK, UNKNOWN_ROOM, Exported, Look, device_of, framework_of, stream_handle
 from ._parts import tables_for
 from ._plans import Describe, Plan, make_plan
 from ._service import constant, remember
 from ._steps import Numbers
 
 Reals = tuple[float, ...]
-Key = tuple[Any, ...]  # the numbers, the description, the spec, and each array's signature
 
-plans: dict[Key, Plan] = {}
-_renumberings: dict[Hashable, Callable[[Numbers], Plan | None]] = {}
+
+class _Plans(dict[Numbers, Plan]):
+    """Of one call on arrays of one signature, by its numbers."""
+
+    renumber: Callable[[Numbers], Plan | None] | None = None
+
+
+_plans: dict[Hashable, _Plans] = {}
 
 
 def launch(
@@ -33,30 +38,26 @@ def launch(
     dispatched: bool = False,
 ) -> list[Any] | None:
     """Gives the new arrays; or None, with nothing done, if a tensor must go through PyTorch's dispatcher."""
-    looks: list[Look] = []
-    parts_of_key = [numbers, describe, spec]
-    for array in arrays:
-        framework = by_type.get(type(array)) or framework_of(array)
-        look = framework.look(array, dispatched)
-        if look is None:
-            if framework is not DLPACK:
-                return None
-            return launch(describe, spec, numbers, reals, *_exported(arrays, stream), overlap, dispatched)
-        looks.append(look)
-        parts_of_key.append(look[0])
-    key = tuple(parts_of_key)
+    seen = _native.look(arrays, dispatched) or _look(arrays, dispatched)
+    if seen is None:
+        if not any(map(_is_foreign, arrays)):
+            return None
+        return launch(describe, spec, numbers, reals, _exported(arrays, stream), stream, overlap, dispatched)
+    signature, looks = seen
+    plans = _plans.get(key := (describe, spec, signature))
+    if plans is None:
+        plans = remember(_plans, key, _Plans())
     try:
-        plan = plans[key]
-    except (KeyError, TypeError):  # the second for a number that cannot be hashed
+        plan = plans.get(numbers)
+    except TypeError:  # a number that cannot be hashed
         plan = None
     if plan is None:
-        key = (_integers(numbers), *key[1:])
-        plan = plans.get(key) or _renumbered(key) or _plan(key, arrays, fixed=False)
+        numbers = _integers(numbers)
+        plan = plans.get(numbers) or (plans.renumber(numbers) if plans.renumber else None)
+        plan = plan or _plan(plans, describe, spec, numbers, arrays, fixed=False)
     try:
         if stream is None and plan.special is None:
-            return _run(
-                plan, arrays, looks, reals, plan.current_stream() if plan.current_stream else 0, overlap
-            )
+            return _run(plan, arrays, looks, reals, None, overlap)
         return _run_with_care(plan, arrays, looks, reals, stream, overlap, dispatched)
     except RequestError as error:
         if "can be waived" in error.message:
@@ -65,24 +66,35 @@ def launch(
             raise
         refusal = error
     # The rule against clashes that a launch checks is stricter than the proof for fixed numbers.
-    if _plan(key, arrays, fixed=True).code is plan.code:
+    if _plan(plans, describe, spec, numbers, arrays, fixed=True).code is plan.code:
         raise refusal
     return launch(describe, spec, numbers, reals, arrays, stream, overlap, dispatched)
 
 
+def _look(arrays: Sequence[Any], dispatched: bool) -> tuple[Hashable, list[Look]] | None:
+    looks = []
+    for array in arrays:
+        look = framework_of(array).look(array, dispatched)
+        if look is None:
+            return None
+        looks.append(look)
+    return tuple([look[0] for look in looks]), looks
+
+
 def _run(
-    plan: Plan, arrays: Sequence[Any], looks: list[Look], reals: Reals, stream: int, overlap: bool
+    plan: Plan, arrays: Sequence[Any], looks: list[Look], reals: Reals, stream: int | None, overlap: bool
 ) -> list[Any] | None:
-    code, values, device, framework, _, allocators, takes, written, _ = plan
+    code, values, device, framework, current_stream, allocators, takes, were_written, _ = plan
+    if stream is None:
+        stream = current_stream() if current_stream else 0
     results = []
     for allocate in allocators:
-        result = allocate()
-        results.append(result)
+        results.append(result := allocate())
         looks.append((None, framework.pointer(result), UNKNOWN_ROOM))
-    if not _native.launch(code, device.number, stream, overlap, values, reals, takes, looks):
+    if not _native.launch(code, device[1], stream, overlap, values, reals, takes, looks):
         return None
-    for at in written:
-        framework_of(arrays[at]).was_written(arrays[at])
+    if were_written:
+        were_written(arrays)
     return results
 
 
@@ -95,33 +107,28 @@ def _integers(numbers: Numbers) -> Numbers:
         raise TypeError(f"lengths, positions and int variables are integers, not {wrong!r}") from None
 
 
-def _plan(key: Key, arrays: Sequence[Any], fixed: bool) -> Plan:
-    numbers, describe, spec = key[:3]
+def _plan(
+    plans: _Plans, describe: Describe, spec: Hashable, numbers: Numbers, arrays: Sequence[Any], fixed: bool
+) -> Plan:
     memories = [framework_of(array).memory(array) for array in arrays]
     job = describe(spec, numbers, memories)
-    plan = remember(plans, key, make_plan(job, arrays, memories, fixed))
+    plan = remember(plans, numbers, make_plan(job, arrays, memories, fixed))
     if job.renumber and not fixed:
-        renumber: Callable[[Numbers], Plan | None] = functools.partial(job.renumber, plan)
-        remember(_renumberings, key[1:], renumber)
+        plans.renumber = functools.partial(job.renumber, plan)
     return plan
 
 
-def _renumbered(key: Key) -> Plan | None:
-    renumber = _renumberings.get(key[1:])
-    plan = renumber(key[0]) if renumber else None
-    return plan and remember(plans, key, plan)
+def _is_foreign(array: Any) -> bool:
+    return not isinstance(array, Exported) and framework_of(array) is DLPACK
 
 
-def _exported(arrays: Sequence[Any], stream: Any) -> tuple[list[Any], Any]:
+def _exported(arrays: Sequence[Any], stream: Any) -> list[Any]:
     """Producers are told the stream, so that it waits for their work."""
     handle = 0 if stream is None else stream_handle(stream)
     for array in arrays if stream is None else ():
         if reader := framework_of(array).stream_reader(device_of(array)):
             handle = reader()
-    foreign = [framework_of(array) is DLPACK and not isinstance(array, Exported) for array in arrays]
-    return [
-        DLPACK.export(x, handle) if export else x for x, export in zip(arrays, foreign, strict=True)
-    ], stream
+    return [DLPACK.export(array, handle) if _is_foreign(array) else array for array in arrays]
 
 
 def _run_with_care(

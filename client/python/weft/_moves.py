@@ -1,17 +1,15 @@
 """Copies between arrays, through chains of transforms, for callers who write no request."""
 
 import functools
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from . import _native
 from ._arrays import Memory, Shape, element_type, is_number, new_memory
-from ._frameworks import UNKNOWN_ROOM, by_type, framework_of
-from ._launch import Reals, launch, plans
-from ._plans import Job, Plan, allocators_for, implicit
+from ._frameworks import by_type, framework_of
+from ._launch import Reals, launch
+from ._plans import Job, implicit
+from ._renumber import Original, Renumbering
 from ._service import Json, constant, plain
-from ._shapes import shape_after
 from ._steps import (
     Numbers,
     Step,
@@ -24,7 +22,6 @@ from ._steps import (
     view_of,
 )
 from ._tracing import has_tensor, is_tensor, is_traced, operators
-from ._variables import family_of, numbers_of
 
 # A copy's spec: the source's steps, the move's other fields, the destination's type, and the destination's
 # steps, or None for a new array. Its arrays are the source, its tables, any scale, and then the destination
@@ -142,102 +139,31 @@ def _write(spec: Copy, numbers: Numbers, memories: Sequence[Memory], shape: Shap
 def describe_copy(spec: Copy, numbers: Numbers, memories: Sequence[Memory]) -> Job:
     written = _write(spec, numbers, memories)
     code_for = implicit(written.request, (None,) * len(written.request.get("vars", ())))
-    can_renumber = numbers and "scale" not in written.buffers
-    renumber = _Renumbering(spec, numbers, memories, written) if can_renumber else None
+    renumber = None
+    if numbers and "scale" not in written.buffers:
+        tables = [table_fields("", table) for table in memories[1 : 1 + count_tables(spec[0])]]
+        original = Original(
+            numbers,
+            lambda other: _write(spec, other, memories, written.shape).request,
+            lambda other: spell(spec[0], iter(other), iter(tables)),
+            written.src.shape,
+            written.shape,
+            written.results[0] if written.results else None,
+        )
+        renumber = Renumbering(original)
     return Job(code_for, written.buffers, written.results, renumber)
-
-
-class _Renumbering:
-    """Plans for the same arrays at other positions, as when a slice moves on with each call, without JSON."""
-
-    _MARK = (1 << 39) + 12345
-
-    def __init__(self, spec: Copy, numbers: Numbers, memories: Sequence[Memory], written: _Written) -> None:
-        self._spec, self._numbers, self._memories, self._written = spec, numbers, memories, written
-        self._tables = [table_fields("", table) for table in memories[1 : 1 + count_tables(spec[0])]]
-        self._reals = (None,) * len(written.request.get("vars", ()))
-        self._shape_follows = "shape" not in written.request["dst"]
-        self._family: Any = None
-
-    def _learn(self, plan: Plan) -> None:
-        """Which of the family's places each number fills, by seeing where a mark turns up."""
-        self._places = list(numbers_of(self._written.request))
-        self._moving, self._fixed = [], []
-        for at in range(len(self._numbers)):
-            marked = (*self._numbers[:at], self._MARK, *self._numbers[at + 1 :])
-            places = numbers_of(_write(self._spec, marked, self._memories, self._written.shape).request)
-            if len(places) == len(self._places) and places.count(self._MARK) == 1:
-                self._moving.append((places.index(self._MARK), at))
-            else:
-                self._fixed.append(at)
-        self._family = family_of(self._written.request, plan.device)
-
-    def __call__(self, plan: Plan, numbers: Numbers) -> Plan | None:
-        if self._family is None:
-            self._learn(plan)
-        for at in self._fixed:
-            if numbers[at] != self._numbers[at]:
-                return None
-        resized = self._resized(plan, numbers) if self._shape_follows else plan
-        if resized is None:
-            return None
-        places = self._places.copy()
-        for place, at in self._moving:
-            places[place] = numbers[at]
-        try:
-            code, values = self._family.kernel_for(tuple(places))
-        except ValueError:  # the long way has the better message
-            return None
-        return Plan(code, self._reals + values, *resized[2:])
-
-    def _resized(self, plan: Plan, numbers: Numbers) -> Plan | None:
-        """The launch checks the chain. Until then a faulty one must not make a huge or impossible array."""
-        _, _, results, src, known = self._written
-        try:
-            shape = shape_after(src.shape, spell(self._spec[0], iter(numbers), iter(self._tables)))
-            if shape == known:
-                return plan
-            if (
-                not results
-                or min(shape) < 0
-                or math.prod(shape) > max(math.prod(src.shape), math.prod(known))
-            ):
-                return None
-            result = new_memory(shape, results[0].type, plan.device)
-        except (ArithmeticError, ValueError):
-            return None
-        takes = (*plan.takes[:-1], (plan.takes[-1][0], 0, math.prod(result.shape) * result.type.size))
-        return plan._replace(allocators=allocators_for(plan.framework, (result,), plan.device), takes=takes)
 
 
 def copy(spec: Copy, numbers: Numbers, reals: Reals, arrays: tuple[Any, ...], stream: Any = None) -> Any:
     """Into a new array."""
     if is_traced() and has_tensor(arrays):
         return operators().copy(spec, numbers, reals, arrays, stream)
+    if stream is None and (by_type.get(type(arrays[0])) or framework_of(arrays[0])).records(arrays[0]):
+        return _autograd().copy(spec, numbers, reals, arrays)
     return copy_now(spec, numbers, reals, arrays, stream)
 
 
 def copy_now(spec: Copy, numbers: Numbers, reals: Reals, arrays: tuple[Any, ...], stream: Any = None) -> Any:
-    src = arrays[0]
-    framework = by_type.get(type(src)) or framework_of(src)
-    if len(arrays) == 1 and stream is None and (look := framework.look(src, False)):
-        # The commonest call, which is `launch` with all that it does not need left out.
-        try:
-            plan = plans.get((numbers, describe_copy, spec, look[0]))
-        except TypeError:
-            plan = None
-        if plan is not None and not reals:
-            code, values, device, _, current_stream, (allocate,), takes, _, _ = plan
-            result = allocate()
-            looks = [look, (None, framework.pointer(result), UNKNOWN_ROOM)]
-            handle = current_stream() if current_stream else 0
-            try:
-                if _native.launch(code, device.number, handle, False, values, (), takes, looks):
-                    return result
-            except ValueError:  # `launch` knows what to do about it
-                pass
-    if stream is None and framework.needs_gradient(src):
-        return _autograd().copy(spec, numbers, reals, arrays)
     results = launch(describe_copy, spec, numbers, reals, arrays, stream)
     return results[0] if results else operators().copy(spec, numbers, reals, arrays, stream)
 

@@ -1,9 +1,11 @@
 """A buffer in parts: a list of arrays to the caller, and a device array of their addresses to the kernel."""
 
+import bisect
 import functools
+import itertools
 import json
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import _native
 from ._arrays import Device
@@ -23,17 +25,41 @@ def tables_for(plan: Plan, looks: Sequence[Look], stream: int, overlap: bool, ke
         return []
     if plan.framework is DLPACK:
         raise TypeError("a call with parts needs a PyTorch, CuPy or NumPy array on its device")
-    addresses = []
-    for name, takes, _ in plan.special.parts:
-        if any(size and looks[at][2] < size - below for at, below, size in takes):
+    parts, _, others, checked = plan.special
+    key = (overlap, *[tuple(looks[takes[0][0] : takes[-1][0] + 1]) for _, takes, _ in parts if takes])
+    known = checked.get(key)
+    if known is None:
+        if (known := _check(parts, looks, overlap)) is None:
             return None
+        remember(checked, key, known)
+    for _, ((at, below, size),), _ in () if overlap else others:
+        start = looks[at][1] - below
+        if known.ends[bisect.bisect_left(known.starts, start + size)] > start:
+            _refuse_overlaps(parts, others, looks)
+    return [_table(plan, each, stream, keep) for each in known.addresses]
+
+
+class _Checked(NamedTuple):
+    addresses: list[tuple[int, ...]]  # of each buffer's parts
+    starts: list[int]  # of all parts, ascending
+    ends: list[int]  # how far those before each reach
+
+
+def _check(parts: Sequence[Parts], looks: Sequence[Look], overlap: bool) -> _Checked | None:
+    addresses, spans = [], []
+    for name, takes, _ in parts:
         addresses.append(tuple([looks[at][1] - below for at, below, _ in takes]))
-        for number, address in enumerate(addresses[-1]):
-            if address % _ALIGNMENT and takes[number][2]:
+        for number, (address, (at, below, size)) in enumerate(zip(addresses[-1], takes, strict=True)):
+            if size and looks[at][2] < size - below:
+                return None
+            if size and address % _ALIGNMENT:
                 raise ValueError(f"{name}[{number}] is not aligned to {_ALIGNMENT} bytes, as a part must be")
+            spans.append((address, address + size))
     if not overlap:
-        _refuse_overlaps(plan.special.parts, plan.special.others, looks)
-    return [_table(plan, each, stream, keep) for each in addresses]
+        _refuse_overlaps(parts, (), looks)
+    spans.sort()
+    ends = itertools.accumulate((end for _, end in spans), max, initial=0)
+    return _Checked(addresses, [start for start, _ in spans], list(ends))
 
 
 def _refuse_overlaps(parts: Sequence[Parts], others: Sequence[Parts], looks: Sequence[Look]) -> None:

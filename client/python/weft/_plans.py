@@ -1,7 +1,7 @@
 """The first call with given shapes and strides writes a request and keeps a plan. Later ones look it up."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from . import _native
@@ -9,6 +9,7 @@ from ._arrays import HOST, Device, Memory
 from ._frameworks import DLPACK, Framework, framework_of
 from ._service import Capsule, Json
 from ._steps import Numbers
+from ._tracing import is_tensor
 from ._variables import family_of, numbers_of
 
 # A kernel's values, in the order of declaration. None stands for the call's next real number, so that plans
@@ -40,7 +41,7 @@ class Plan(NamedTuple):
     takes: tuple[
         tuple[int, int, int], ...
     ]  # for each buffer: its array, the bytes below its first item, its size
-    written: tuple[int, ...]
+    were_written: Callable[[Sequence[Any]], None] | None  # takes all the arrays
     special: "Special | None"
 
 
@@ -56,6 +57,7 @@ class Special(NamedTuple):
     parts: tuple[Parts, ...]
     on_host: tuple[tuple[int, str], ...]  # arrays that a GPU must reach, and their names
     others: tuple[Parts, ...]  # the ordinary buffers, which parts must not overlap
+    checked: dict[Any, Any]  # the parts that have passed, by their addresses
 
 
 class Job(NamedTuple):
@@ -72,11 +74,13 @@ class Job(NamedTuple):
 Describe = Callable[[Any, Numbers, Sequence[Memory]], Job]
 
 
-def implicit(request: Json, values: Values = ()) -> Callable[[Device, bool], tuple[Capsule, Values]]:
+def implicit(
+    request: Json, values: Values = (), branch: Hashable = None
+) -> Callable[[Device, bool], tuple[Capsule, Values]]:
     """For a request that weft wrote, whose numbers become variables if they keep changing."""
 
     def code_for(device: Device, fixed: bool) -> tuple[Capsule, Values]:
-        family = family_of(request, device)
+        family = family_of(request, device, branch)
         code, more = (family.fixed if fixed else family.kernel_for)(numbers_of(request))
         return code, values + more
 
@@ -101,6 +105,16 @@ def _stream_reader(frameworks: Sequence[Framework], device: Device) -> Callable[
         return streams.pop()
 
     return agreed
+
+
+def _write_marker(arrays: Sequence[Any], written: Sequence[int]) -> Callable[[Sequence[Any]], None] | None:
+    tensors = [at for at in written if is_tensor(arrays[at])]
+    if not tensors:
+        return None
+    mark, first = framework_of(arrays[tensors[0]]).were_written, tensors[0]
+    if tensors == list(range(first, end := tensors[-1] + 1)):
+        return lambda arrays: mark(arrays[first:end])
+    return lambda arrays: mark([arrays[at] for at in tensors])
 
 
 def make_plan(job: Job, arrays: Sequence[Any], memories: Sequence[Memory], fixed: bool) -> Plan:
@@ -135,6 +149,16 @@ def make_plan(job: Job, arrays: Sequence[Any], memories: Sequence[Memory], fixed
     for at in written:
         if not memories[at].writable:
             raise ValueError(f"{names[at]} is read-only")
-    special = Special(tuple(parts), on_host, tuple(others)) if parts or on_host else None
+    special = Special(tuple(parts), on_host, tuple(others), {}) if parts or on_host else None
     stream = _stream_reader(frameworks, device)
-    return Plan(code, values, device, framework, stream, allocators, tuple(takes), tuple(written), special)
+    return Plan(
+        code,
+        values,
+        device,
+        framework,
+        stream,
+        allocators,
+        tuple(takes),
+        _write_marker(arrays, written),
+        special,
+    )

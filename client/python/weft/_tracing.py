@@ -13,6 +13,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def is_traced() -> bool:
+    """torch.func is not asked about, since the tensors that it wraps have no memory to look at."""
     torch = modules.get("torch")
     if torch is None:
         return False
@@ -22,7 +23,6 @@ def is_traced() -> bool:
         state = torch._C
         return bool(
             state._len_torch_dispatch_stack()  # make_fx, fake tensors, FLOP counters
-            or state._are_functorch_transforms_active()
             or state._is_tracing()  # torch.jit.trace
             or torch.autograd.forward_ad._current_level >= 0
             or (

@@ -63,7 +63,7 @@ def numbers_of(request: Json) -> Numbers:
     return tuple(numbers)
 
 
-class _General(NamedTuple):
+class General(NamedTuple):
     """A kernel with variables. Each place has a constant, or follows the place whose variable it shares."""
 
     code: Capsule
@@ -95,7 +95,7 @@ class Family:
         self._repeats_exactly = "sum_over" in json.dumps(request)
         self._options = Options(device.runtime, device.number, tiers=not self._repeats_exactly)
         self._fixed: dict[Hashable, Capsule] = {}
-        self._general: list[_General] = []
+        self._general: list[General] = []
         self._compiled_for: list[Numbers] = []
         self._refused: set[tuple[int | None, ...]] = set()
 
@@ -103,12 +103,15 @@ class Family:
         """A kernel for the member with these numbers, and its values."""
         if self._key(numbers) in self._fixed:
             return self.fixed(numbers)
-        general = next((each for each in self._general if each.serves(numbers)), None)
+        general = self.general_for(numbers)
         if general is None and len(self._fixed) >= _MOST_FIXED:
             general = self._generalize(numbers)
         if general is None:
             return self.fixed(numbers)
         return general.code, tuple([numbers[place] for place in general.variables])
+
+    def general_for(self, numbers: Numbers) -> General | None:
+        return next((each for each in self._general if each.serves(numbers)), None)
 
     def fixed(self, numbers: Numbers) -> tuple[Capsule, Numbers]:
         """The member's own kernel. It is also for a launch that a general kernel refuses: the rule against
@@ -125,7 +128,7 @@ class Family:
         """0.0 and -0.0 are equal, but not the same."""
         return repr(numbers) if self._has_reals and 0 in numbers else numbers
 
-    def _generalize(self, numbers: Numbers) -> _General | None:
+    def _generalize(self, numbers: Numbers) -> General | None:
         history = [*self._compiled_for, numbers]
         changed = self._share(history, keep_constants=True)
         apart = list(range(len(numbers)))
@@ -133,7 +136,7 @@ class Family:
         # Places that have changed in step are most likely one length, and the planner gains by knowing it.
         # In case they are not, the kernel that keeps them apart is compiled at the same time.
         in_step = [place if leader is None else leader for place, leader in enumerate(changed)]
-        if self._repeats_exactly:
+        if "formula" in self._request:  # whose schedule needs to know its groups' and rows' lengths
             choices: list[_Sharing] = [changed]
         elif len(apart) <= room:
             choices = [in_step, apart, changed]
@@ -166,7 +169,7 @@ class Family:
                 sharing.append(leaders.setdefault((past, declaration is _SIGNED), place))
         return sharing
 
-    def _load_together(self, sharings: list[_Sharing], numbers: Numbers) -> _General:
+    def _load_together(self, sharings: list[_Sharing], numbers: Numbers) -> General:
         wanted, *reserve = sharings
         for sharing in reserve:
             with contextlib.suppress(Error):
@@ -177,9 +180,9 @@ class Family:
                 self._load(sharing, numbers)
         return general
 
-    def _load(self, sharing: _Sharing, numbers: Numbers) -> _General:
+    def _load(self, sharing: _Sharing, numbers: Numbers) -> General:
         places = list(enumerate(sharing))
-        general = _General(
+        general = General(
             load(self._text(numbers, sharing), self._options).code,
             tuple(place for place, leader in places if leader == place),
             tuple((place, numbers[place]) for place, leader in places if leader is None),
@@ -206,6 +209,7 @@ class Family:
 _families: dict[Hashable, Family] = {}
 
 
-def family_of(request: Json, device: Any) -> Family:
-    key = device, json.dumps(_replace(request, lambda *_: None))
+def family_of(request: Json, device: Any, branch: Hashable = None) -> Family:
+    """Requests of different `branch` are kept apart."""
+    key = device, branch, json.dumps(_replace(request, lambda *_: None))
     return _families.get(key) or remember(_families, key, Family(request, device))

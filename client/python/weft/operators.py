@@ -24,13 +24,14 @@ from ._moves import Copy, describe_copy
 from ._plans import Describe
 from ._shapes import Lengths, shape_after
 from ._steps import Numbers, Steps, checked_shape, count_tables, element_of, spell, with_leading_dimension
-from ._tracing import constant_when_traced
+from ._tracing import constant_when_traced, is_tensor
 from ._transpose import TORCH, transpose_now
 
 __all__: list[str] = []
 
 _library = torch.library.Library("weft", "DEF")
 _ops = torch.ops.weft
+_E8M0 = getattr(torch, "float8_e8m0fnu", None)
 # A request may spell out strides, so the compiler must keep them.
 _TAGS = (
     torch.Tag.pt2_compliant_tag,
@@ -108,9 +109,20 @@ def write(
     overlap: bool,
 ) -> None:
     """`written` has the numbers of the arrays that are stored into, in order."""
-    reads = [array for at, array in enumerate(arrays) if at not in written]
-    writes, text = [arrays[at] for at in written], spec_text((spec, written, overlap))
+    # Inductor cannot lower an operator that writes in place if any of its tensors holds e8m0.
+    is_compiled = torch.compiler.is_compiling() and stream is None
+    disguised = tuple(
+        [at for at, x in enumerate(arrays) if is_compiled and is_tensor(x) and x.dtype == _E8M0]
+    )
+    passed = list(arrays)
+    for at in disguised:
+        passed[at] = arrays[at].view(torch.uint8).clone() if at in written else arrays[at].view(torch.uint8)
+    reads = [array for at, array in enumerate(passed) if at not in written]
+    writes, text = [passed[at] for at in written], spec_text((spec, written, overlap, disguised))
     _on(stream, arrays, lambda: getattr(_ops, name)(reads, writes, text, list(numbers), list(reals)))
+    for at in disguised:
+        if at in written:
+            arrays[at].copy_(passed[at].view(_E8M0))
 
 
 def join(arrays: Sequence[Any], layout: _join.Layout, dtype: Any, stream: Any) -> Any:
@@ -380,10 +392,12 @@ _define(
 
 def _define_write(name: str, describe: Describe, call: str) -> None:
     def run(reads: list[Any], writes: list[Any], spec: str, numbers: list[int], reals: list[float]) -> None:
-        own, written, overlap = _read(spec)
+        own, written, overlap, disguised = _read(spec)
         arrays = list(reads)
         for at, array in zip(written, writes, strict=True):
             arrays.insert(at, array)
+        for at in disguised:
+            arrays[at] = arrays[at].view(_E8M0)
         _done(launch(describe, own, tuple(numbers), tuple(reals), arrays, None, overlap, True), arrays)
 
     def derive(*_: Any) -> None:

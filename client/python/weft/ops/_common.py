@@ -1,0 +1,69 @@
+"""What the ready-made formulas share."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any, Protocol, TypeVar
+
+from .._arrays import LONG_NAMES, element_type
+from .._frameworks import device_of, framework_of
+from .._tracing import constant_when_traced, is_tensor
+from .._view import View, view
+
+
+class Shaped(Protocol):
+    @property
+    def shape(self) -> Any: ...
+    @property
+    def dtype(self) -> Any: ...
+
+
+Array = TypeVar("Array", bound=Shaped)
+Operands = dict[str, Any]
+
+LARGEST = {"f8e4m3": 448, "f8e5m2": 57344, "f8e4m3fnuz": 240, "f8e5m2fnuz": 57344, "f4e2m1": 6}
+
+
+@constant_when_traced
+def name_of(dtype: Any) -> str:
+    return element_type(dtype).name
+
+
+def fp8_name(dtype: Any) -> str:
+    name = name_of(dtype)
+    if name not in LARGEST or name == "f4e2m1":
+        raise TypeError(f"dtype must be one of the four fp8 types, not {name}")
+    return name
+
+
+def _own_type(like: Any, dtype: Any) -> Any:
+    if is_tensor(like):
+        return getattr(sys.modules["torch"], LONG_NAMES[name_of(dtype)])
+    return framework_of(like).own_type(name_of(dtype))
+
+
+def empty(like: Array, shape: Sequence[int], dtype: Any) -> Array:
+    """Of the same framework and device. For f4e2m1, `shape` counts bytes."""
+    array: Any = like
+    new: Array
+    if is_tensor(array):
+        new = array.new_empty(shape, dtype=_own_type(like, dtype))
+    else:
+        new = framework_of(like).allocator(tuple(shape), _own_type(like, dtype), device_of(like))()
+    return new
+
+
+def as_type(raw: Array, dtype: Any) -> Array:
+    """The same bytes."""
+    array: Any = raw
+    viewed: Array = array.view(_own_type(raw, dtype))
+    return viewed
+
+
+def rows(x: Array, dtype: Any = None) -> View[Array]:
+    """With all dimensions but the last as one."""
+    return view(x, dtype) if len(x.shape) == 2 else view(x, dtype).rearrange("... k -> (...) k")
+
+
+def groups(x: Array, size: int, dtype: Any = None) -> View[Array]:
+    """As [rows, groups, size]."""
+    return view(x, dtype).rearrange("... (g i) -> (...) g i", i=size)

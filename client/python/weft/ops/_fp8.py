@@ -1,0 +1,75 @@
+"""fp8 with f32 scales, by token, by group and by block.
+
+The convention is torchao's `Float8Tensor`, worked in f32: a scale is the largest magnitude, or `floor` if
+that is more, divided by the type's largest value; and elements are divided by it.
+"""
+
+from typing import Any
+
+from .._formula import formula
+from .._view import View, view
+from ._common import LARGEST, Array, empty, fp8_name, groups, rows
+
+
+def quantize_fp8(
+    x: Array,
+    *,
+    group: int | None = None,
+    dtype: Any = "f8e4m3",
+    floor: float = 1e-12,
+    column_major: bool = False,
+) -> tuple[Array, Array]:
+    """Gives `q` and `scales[..., g]`, with a scale for each `group` of the last dimension, or for all of it.
+
+    With `column_major`, a matrix's scales lie group by group in memory, as DeepGEMM and CUTLASS read them.
+    """
+    size = x.shape[-1] if group is None else group
+    shape = (*x.shape[:-1], x.shape[-1] // size)
+    q = empty(x, x.shape, dtype)
+    scales: Any = empty(x, shape[::-1] if column_major else shape, "f32")
+    if column_major:
+        scales = scales.swapaxes(0, -1)
+    text = f"""s = max(max_over(abs(x[t, g, i]), i), floor) / {LARGEST[fp8_name(dtype)]}
+               q[t, g, i] = x[t, g, i] / s
+               scales[t, g] = s"""
+    formula(text, x=groups(x, size), q=groups(q, size), scales=rows(scales), floor=float(floor))
+    return q, scales
+
+
+def dequantize_fp8(q: Array, scales: Array, *, dtype: Any = "bf16") -> Array:
+    """The inverse of `quantize_fp8`. The groups' size follows from the shapes."""
+    size, x = q.shape[-1] // scales.shape[-1], empty(q, q.shape, dtype)
+    formula(
+        "x[t, g, i] = q[t, g, i] * scales[t, g]", x=groups(x, size), q=groups(q, size), scales=rows(scales)
+    )
+    return x
+
+
+def _blocks(w: Array, block: tuple[int, int]) -> View[Array]:
+    padded = view(w).pad(-2, multiple=block[0]).pad(-1, multiple=block[1])
+    return padded.rearrange("... (r i) (c j) -> (... r) i c j", i=block[0], j=block[1])
+
+
+def quantize_fp8_blocks(
+    w: Array, *, block: tuple[int, int] = (128, 128), dtype: Any = "f8e4m3", floor: float = 1e-12
+) -> tuple[Array, Array]:
+    """With a scale for each block of the last two dimensions, as in DeepSeek-V3's checkpoints.
+
+    Blocks at the edges may be partial.
+    """
+    counts = (w.shape[-2] + block[0] - 1) // block[0], (w.shape[-1] + block[1] - 1) // block[1]
+    q, scales = empty(w, w.shape, dtype), empty(w, (*w.shape[:-2], *counts), "f32")
+    text = f"""s = max(max_over(abs(w[r, i, c, j]), i, j), floor) / {LARGEST[fp8_name(dtype)]}
+               q[r, i, c, j] = w[r, i, c, j] / s
+               scales[r, c] = s"""
+    formula(text, w=_blocks(w, block), q=_blocks(q, block), scales=rows(scales), floor=float(floor))
+    return q, scales
+
+
+def dequantize_fp8_blocks(
+    q: Array, scales: Array, *, block: tuple[int, int] = (128, 128), dtype: Any = "bf16"
+) -> Array:
+    w = empty(q, q.shape, dtype)
+    text = "w[r, i, c, j] = q[r, i, c, j] * scales[r, c]"
+    formula(text, w=_blocks(w, block), q=_blocks(q, block), scales=rows(scales))
+    return w

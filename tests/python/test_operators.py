@@ -1,0 +1,218 @@
+"""Every entry point under PyTorch's compiler, tracers and transforms."""
+
+import io
+import sys
+
+import pytest
+import torch
+from torch._dynamo.testing import CompileCounterWithBackend
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.testing._internal.two_tensor import TwoTensor
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import weft
+
+REQUEST = {
+    "vars": {"T": {"max": 64}, "k": {"type": "float"}},
+    "src": {"dtype": "f32", "shape": ["T", 6], "chain": [{"op": "pad", "dim": 0, "right": "T % 2 + 1"}]},
+    "scale": "k",
+}
+
+
+def linear(x):
+    """The calls that have derivatives, on [T, 6]."""
+    heads = weft.rearrange(x, "t (h d) -> h t d", h=2)
+    windows = weft.view(heads)[:, 1:].pad(1, 1, x.shape[0]).embed(2, [2, 2], [1, 1])
+    packed, shapes = weft.pack([windows.copy(scale=0.5), weft.repeat(heads, "h t d -> h (2 t) d")], "h t *")
+    first, second = weft.unpack(packed, shapes, "h t *")
+    pooled = weft.reduce(weft.stack([second, second * 2], -1), "h t d s -> t h", "max")
+    return weft.cat([pooled, weft.contiguous(first[0, :, 0], dtype=torch.float64)], 1)
+
+
+def writing(x, cache, kernel):
+    """Those that write into arrays."""
+    slots = torch.arange(x.shape[0], device=x.device) * 2
+    weft.view(cache[1:]).gather(0, slots).assign(x, scale=x[0])
+    padded = x.new_empty(kernel.shape(T=x.shape[0]))
+    kernel(src=x, dst=padded, k=2.0)
+    turned = x.new_empty(weft.view(padded).permute(1, 0).shape)
+    weft.rearrange(padded, "t c -> c t", out=turned)
+    weft.formula("y[c, t] = y[c, t] - max_over(x[u, c], u) * k + n", x=x, y=turned, k=0.5, n=x.shape[0])
+    return turned
+
+
+@pytest.fixture(scope="module")
+def everything():
+    kernel = weft.compile(REQUEST)
+    return lambda x, cache: (linear(x), writing(x, cache, kernel))
+
+
+def arguments(device, tokens):
+    return torch.randn(tokens, 6, device=device), torch.zeros(20, 6, device=device)
+
+
+def assert_same(traced, everything, device, tokens):
+    x, cache = arguments(device, tokens)
+    other = cache.clone()
+    torch.testing.assert_close((*traced(x, cache), cache), (*everything(x, other), other), rtol=0, atol=0)
+    assert cache.any()
+
+
+def backend(device):
+    """Inductor would spend most of the suite's time in the C++ compiler."""
+    return "inductor" if device == "cuda" else "aot_eager"
+
+
+def test_one_graph_serves_every_length(everything, device):
+    counter = CompileCounterWithBackend(backend(device))
+    compiled = torch.compile(everything, fullgraph=True, dynamic=True, backend=counter)
+    for tokens in (5, 8, 9):
+        assert_same(compiled, everything, device, tokens)
+    assert counter.frame_count == 1
+
+
+def test_a_compiled_backward_pass(device):
+    compiled = torch.compile(linear, fullgraph=True, dynamic=True, backend=backend(device))
+    for tokens in (5, 8):
+        x = torch.randn(tokens, 6, device=device, requires_grad=True)
+        torch.testing.assert_close(*(torch.autograd.grad(f(x).square().sum(), x) for f in (compiled, linear)))
+
+
+def test_the_first_call_of_a_process_may_be_compiled(run):
+    program = """import weft, torch
+def f(x):
+    y = torch.empty_like(x)
+    weft.compile({"src": {"dtype": "i64", "shape": [2], "chain": [{"op": "flip", "dim": 0}]}})(src=x, dst=y)
+    return y
+print(torch.compile(f, fullgraph=True, backend="eager")(torch.arange(2)))"""
+    assert run(sys.executable, "-c", program).stdout == "tensor([1, 0])\n"
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_export(everything, device, strict):
+    class Model(torch.nn.Module):
+        def forward(self, x, cache):
+            return everything(x, cache)
+
+    shapes = {"x": {0: torch.export.Dim.DYNAMIC}, "cache": None}
+    exported, file = (
+        torch.export.export(Model(), arguments(device, 5), dynamic_shapes=shapes, strict=strict),
+        io.BytesIO(),
+    )
+    torch.export.save(exported, file)
+    assert_same(torch.export.load(file).module(), everything, device, 8)
+
+
+@pytest.mark.parametrize("options", [{}, {"pre_dispatch": True}, {"tracing_mode": "symbolic"}])
+def test_make_fx(everything, device, options):
+    everything(*arguments(device, 5))  # a plan that is at hand must not be launched unseen
+    graph = make_fx(everything, **options)(*arguments(device, 5))
+    assert_same(graph, everything, device, 8 if "tracing_mode" in options else 5)
+
+
+def test_meta_and_fake_tensors_have_the_real_shapes(everything, device):
+    def outline(results):
+        return [(y.shape, y.stride(), y.dtype) for y in results]
+
+    expected = outline(everything(*arguments(device, 5)))
+    assert outline(everything(*arguments("meta", 5))) == expected
+    with FakeTensorMode():
+        assert outline(everything(*arguments(device, 5))) == expected
+        with pytest.raises(weft.RequestError, match=r"on shape \[6\]"):
+            weft.rearrange(torch.empty(6), "(a b) -> a b", b=7)
+
+
+def test_vmap(everything, device):
+    x, cache = torch.randn(5, 3, 6, device=device), torch.zeros(3, 20, 6, device=device)
+    other = cache.clone()
+    expected = [
+        torch.stack(each)
+        for each in zip(*map(everything, x.transpose(0, 1).contiguous(), other), strict=True)
+    ]
+    torch.testing.assert_close((*torch.vmap(everything, (1, 0))(x, cache), cache), (*expected, other))
+    with pytest.raises(RuntimeError, match="into one tensor"):
+        torch.vmap(everything, (1, None))(x, cache[0])
+
+
+def test_vmap_over_tables(device):
+    x, tables = torch.randn(5, 2, device=device), torch.randint(5, (3, 4), device=device)
+    assert torch.equal(torch.vmap(lambda table: weft.view(x).gather(0, table).copy())(tables), x[tables])
+
+
+class Recorder(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.calls = {}
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        if operator.namespace == "weft" and "shape" not in operator.__name__:
+            self.calls.setdefault(operator, args)
+        return operator(*args, **(kwargs or {}))
+
+
+def test_opcheck(everything, device):
+    x, cache = arguments(device, 5)
+    with Recorder() as recorder:
+        everything(x, cache)
+        linear(x.requires_grad_()).sum().backward()
+    names = {operator.__name__.removesuffix(".default") for operator in recorder.calls}
+    assert names == {"copy", "copy_transposed", "cat", "split", "assign", "formula", "launch"}
+    for operator, args in recorder.calls.items():
+        learns = not operator._schema.is_mutable
+        fresh = torch.utils._pytree.tree_map_only(
+            torch.Tensor, lambda t, learns=learns: t.detach().clone().requires_grad_(learns), args
+        )
+        torch.library.opcheck(operator, fresh)
+
+
+def test_a_wrapper_subclass_gets_the_operator(device):
+    a, b = torch.randn(2, 3, 4, device=device)
+    result = weft.rearrange(TwoTensor(a[1:], b.clone()[:2].as_strided((2, 4), (4, 1), 4)), "a b -> b a")
+    assert torch.equal(result.a, a[1:].T)
+    assert torch.equal(result.b, b[1:].T)
+
+
+def test_a_plain_subclass_keeps_its_type(device):
+    class Tagged(torch.Tensor):
+        pass
+
+    x = torch.randn(3, 4, device=device)
+    result = weft.rearrange(x.as_subclass(Tagged), "a b -> b a")
+    assert type(result) is Tagged
+    assert torch.equal(result, x.T)
+
+
+def test_a_functional_collectives_result_is_waited_for(tmp_path):
+    from torch.distributed import _functional_collectives as collectives
+
+    torch.distributed.init_process_group("gloo", init_method=f"file://{tmp_path}/store", rank=0, world_size=1)
+    try:
+        x = torch.randn(3, 4)
+        reduced = collectives.all_reduce(x, "sum", torch.distributed.group.WORLD)
+        assert torch.equal(weft.rearrange(reduced[1:], "a b -> b a"), x[1:].T)
+    finally:
+        torch.distributed.destroy_process_group()
+
+
+def test_lazy_conjugates_and_negations_are_resolved(device):
+    x = torch.randn(3, dtype=torch.complex64, device=device)
+    for lazy in (x, x.conj(), x.imag, x.conj().imag):
+        assert torch.equal(weft.contiguous(lazy), lazy)
+
+
+def test_layers_are_scripted_and_traced(device):
+    layers = weft.layers.torch
+    model = torch.nn.Sequential(
+        layers.Rearrange("b (c d) -> d b c", d=2), layers.Reduce("d b c -> c d", "sum")
+    )
+    x, other = torch.randn(2, 3, 4, device=device)
+    assert repr(model[0]) == "Rearrange('b (c d) -> d b c', d=2)"
+    for form in (
+        model,
+        torch.jit.script(model),
+        torch.jit.trace(model, other),
+        torch.fx.symbolic_trace(model[0]),
+    ):
+        y = form(x)
+        torch.testing.assert_close(y if y.ndim == 2 else model[1](y), x.view(3, 2, 2).sum(0))
