@@ -14,6 +14,7 @@ A line that ends in MISS is over a limit, and the exit status is then 1. These a
 
 import argparse
 import ctypes
+import importlib
 import json
 import os
 import re
@@ -52,6 +53,10 @@ class Counts(ctypes.Structure):
     )
 
 
+class Error(ctypes.Structure):
+    _fields_ = ("status", c_int), ("path", ctypes.c_char * 128), ("message", ctypes.c_char * 1024)
+
+
 class BufferInfo(ctypes.Structure):
     _fields_ = (
         *((name, c_char_p) for name in ("name", "dtype")),
@@ -62,18 +67,41 @@ class BufferInfo(ctypes.Structure):
     )
 
 
-class Weft:
-    """libweft itself, since the jobs' buffers are bare memory."""
+class Kernel:
+    """Through libweft itself, since the jobs' buffers are bare memory."""
 
-    def __init__(self, path: Path) -> None:
-        self.library = ctypes.CDLL(str(path))
+    def __init__(self, build: Path, request: Json, values: Json) -> None:
+        self.library, self.handle = ctypes.CDLL(str(build / "lib/libweft.so")), c_void_p()
         self.library.weft_kernel_layout.restype = c_void_p
         self.library.weft_buffer_at.restype = POINTER(BufferInfo)
+        self.call("weft_compile", json.dumps(request).encode(), None, byref(self.handle))
+        self.layout = c_void_p(self.library.weft_kernel_layout(self.handle))
+        numbers = range(self.library.weft_buffer_count(self.layout))
+        self.buffers = [self.library.weft_buffer_at(self.layout, number).contents for number in numbers]
+        packed = b"".join(
+            bytes((c_double if about.get("type") == "float" else c_int64)(values[name]))
+            for name, about in request.get("vars", {}).items()
+        )
+        self.values = packed, c_size_t(len(packed) // 8)
 
     def call(self, name: str, *arguments: Any) -> None:
-        error = ctypes.create_string_buffer(4 + 128 + 1024)
-        if getattr(self.library, name)(*arguments, error):
-            sys.exit(f"{name}: {ctypes.string_at(ctypes.addressof(error) + 132).decode()}")
+        error = Error()
+        if getattr(self.library, name)(*arguments, byref(error)):
+            sys.exit(f"{name}: {error.path.decode()}: {error.message.decode()}")
+
+    def size(self, buffer: int) -> tuple[int, int]:
+        """Its parts, or 1, and the bytes in each."""
+        parts, size = c_size_t(1), c_size_t()
+        if self.buffers[buffer].has_parts:
+            self.call("weft_buffer_parts", self.layout, buffer, *self.values, byref(parts), byref(size))
+        else:
+            self.call("weft_buffer_bytes", self.layout, buffer, *self.values, byref(size))
+        return parts.value, size.value
+
+    def run(self, addresses_and_sizes: list[tuple[int, int]]) -> None:
+        buffers = np.array(addresses_and_sizes, "u8").tobytes(), c_size_t(len(addresses_and_sizes))
+        self.call("weft_launch", self.handle, *buffers, *self.values, None, 0)
+        PROCESS.hipDeviceSynchronize()
 
 
 def allocate(size: int, owned: list[c_void_p]) -> Any:
@@ -94,33 +122,21 @@ def fill(memory: Any, info: BufferInfo, job: Json) -> None:
         memory[:] = 0x3C  # an ordinary number in every type
 
 
-def count(weft: Weft, job: Json, runs: int, length: int) -> tuple[Counts, int]:
+def count(kernel: Kernel, job: Json, runs: int, length: int) -> tuple[Counts, int]:
     """The counts, and the bytes in all the buffers."""
-    kernel, counts, total = c_void_p(), Counts(), 0
-    weft.call("weft_compile", json.dumps(job["request"]).encode(), None, byref(kernel))
-    layout = c_void_p(weft.library.weft_kernel_layout(kernel))
-    packed = b"".join(
-        bytes((c_double if about.get("type") == "float" else c_int64)(job["values"][name]))
-        for name, about in job["request"].get("vars", {}).items()
-    )
-    values = packed, c_size_t(len(packed) // 8)
+    counts, total, buffers = Counts(), 0, []
     owned: list[c_void_p] = []
-    buffers = np.zeros((weft.library.weft_buffer_count(layout), 2), "u8")
-    for number, buffer in enumerate(buffers):
-        info, size, parts = weft.library.weft_buffer_at(layout, number).contents, c_size_t(), c_size_t()
-        weft.call("weft_buffer_bytes", layout, number, *values, byref(size))
-        memory = allocate(size.value, owned)
-        buffer[:] = owned[-1].value, size.value
+    for number, info in enumerate(kernel.buffers):
+        parts, size = kernel.size(number)
+        memory = allocate(8 * parts if info.has_parts else size, owned)
         if info.has_parts:
-            weft.call("weft_buffer_parts", layout, number, *values, byref(parts), byref(size))
-            memory.view("u8")[:] = [allocate(size.value, owned).ctypes.data for _ in range(parts.value)]
+            memory.view("u8")[:] = [allocate(size, owned).ctypes.data for _ in range(parts)]
         else:
             fill(memory, info, job)
-        total += size.value * max(parts.value, 1)
+        buffers.append((memory.ctypes.data, memory.nbytes))
+        total += parts * size
     PROCESS.simulator_sample(runs, length, byref(counts))
-    weft.call("weft_launch", kernel, c_void_p(buffers.ctypes.data), c_size_t(len(buffers)), *values, None, 0)
-    PROCESS.hipDeviceSynchronize()
-    weft.library.weft_kernel_free(kernel)
+    kernel.run(buffers)
     for address in owned:
         PROCESS.hipFree(address)
     return counts, total
@@ -158,11 +174,17 @@ def jobs_in(path: Path) -> Iterator[Json]:
         )
 
 
+def serving_jobs() -> Iterator[Json]:
+    for name, (make, _) in importlib.import_module("serving_jobs").JOBS.items():  # which needs PyTorch
+        yield {"name": name} | make()._asdict()
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("files", nargs="+", type=Path, help="requests, as JSON Lines")
+    parser.add_argument("files", nargs="*", type=Path, help="requests, as JSON Lines")
+    parser.add_argument("--serving", action="store_true", help="the jobs of serving_jobs.py too")
     parser.add_argument("--only", default="", metavar="REGEX", help="the jobs whose names match")
     parser.add_argument("--blocks", type=int, default=64, help="in the sample (64)")
     parser.add_argument("--lines", action="store_true", help="sample consecutive blocks, to count lines too")
@@ -170,12 +192,13 @@ def main() -> int:
     options = parser.parse_args()
     if not hasattr(PROCESS, "simulator_sample"):
         parser.error("run this under build/rocm7/simulate")
-    weft, misses = Weft(options.build / "lib/libweft.so"), 0
+    misses = 0
     print(f"{'job':30} {'valu':>6} {'lds':>5} {'waves':>5} {'vgprs':>5} {'scratch':>7} {'l2':>5}")
-    for job in (
-        job for path in options.files for job in jobs_in(path) if re.search(options.only, job["name"])
-    ):
-        counts, total = count(weft, job, *((1, options.blocks) if options.lines else (options.blocks, 1)))
+    jobs = [job for path in options.files for job in jobs_in(path)]
+    jobs += serving_jobs() if options.serving else []
+    for job in (job for job in jobs if re.search(options.only, job["name"])):
+        kernel = Kernel(options.build, job["request"], job.get("values", {}))
+        counts, total = count(kernel, job, *((1, options.blocks) if options.lines else (options.blocks, 1)))
         valu = LANES * counts.vector * counts.grid / max(counts.blocks, 1) / (job["bytes"] or total)
         lds, waves = counts.lds_cycles / counts.lds_ideal if counts.lds_ideal else 1, waves_of(counts)
         l2 = f"{counts.die_lines / counts.lines:.2f}" if options.lines and counts.lines else "-"

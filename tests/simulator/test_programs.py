@@ -38,6 +38,18 @@ def test_the_python_package(simulate, processor):
     assert simulate(sys.executable, HERE / "use_package.py", processor) == "All is right.\n"
 
 
+def test_the_serving_jobs(build, simulate):
+    lines = simulate(sys.executable, HERE / "run_serving.py", build).splitlines()
+    assert len(lines) >= 2 * 26
+    assert [line for line in lines if not line.endswith(" right")] == []
+
+
+def test_the_workloads_keep_within_their_counts(root, build, simulate):
+    script, workloads = root / "bench/amd_counts.py", root / "bench/workloads/requests.jsonl"
+    lines = simulate(sys.executable, script, workloads, "--blocks", 16, "--build", build).splitlines()
+    assert len(lines) == 1 + len(workloads.read_text().splitlines())
+
+
 def test_the_doctor(simulate, processor):
     report = simulate("weft", "doctor")
     assert f"1 of 1 right on {processor}" in report
