@@ -20,7 +20,8 @@ enum { MOST_POINTS = 40000, MOST_PLANS = 256 };
 typedef enum { PLANNERS_CHOICE, PLAIN, ANY_PLAN } Planning;
 
 static int setting(const char *name, int fallback) {
-    return getenv(name) ? (int)strtol(getenv(name), NULL, 10) : fallback;
+    const char *text = getenv(name);
+    return text ? (int)strtol(text, NULL, 10) : fallback;
 }
 
 static const char *draw_plan(Arena *arena, const json_t *json, JitOptions options, uint64_t seed,

@@ -81,15 +81,15 @@ static Argument place_buffer(const ReferenceBuffer *buffer, size_t skew, size_t 
 // Frees the argument.
 static const char *compare(Reference *job, const ReferenceBuffer *buffer, Argument argument) {
     bool whole = guards_are_whole(argument.memory);
-    Memory joined = buffer->has_parts ? place(buffer->data, buffer->bytes, 0) : argument.memory;
-    for (size_t i = 0; i < buffer->parts; i++) {
+    Memory joined = argument.parts ? place(buffer->data, buffer->bytes, 0) : argument.memory;
+    for (size_t i = 0; argument.parts && i < buffer->parts; i++) {
         memcpy(joined.data + i * buffer->pitch, argument.parts[i].data, buffer->part_bytes);
         whole &= guards_are_whole(argument.parts[i]);
         free(argument.parts[i].block);
     }
     const char *fault =
         whole ? reference_compare(job, buffer->name, joined.data) : "a write outside the buffer";
-    if (buffer->has_parts)
+    if (argument.parts)
         free(joined.block);
     free(argument.memory.block);
     free(argument.parts);
