@@ -4,13 +4,18 @@
 // A store's points have different subscripts if the point can be worked out from them. That is a deduction,
 // with three rules: a known sum gives its atoms if its span is one-to-one; a remainder and its quotient give
 // their dividend; and a xor and one operand give the other.
+//
+// The normal form takes a dividend apart: (32 * i + j + 5) // 4 is 8 * i + 1 + (j + 1) // 4. That shows
+// digits of j, but hides those of the whole sum. So where it fails, the deduction is tried again with
+// dividends kept whole.
 #include "jit/clash/subscripts.h"
 
 #include "jit/expr/expr.h"
 #include "protocol/base/integers.h"
 #include "protocol/element/number.h"
 
-enum { MOST_FACTS = 256, MOST_NESTED_QUOTIENTS = 4 };
+// Far past any real subscript. They bound the time that a strange one can take.
+enum { MOST_FACTS = 256, MOST_NESTED_QUOTIENTS = 4, MOST_TERMS = 40, MOST_FACTORS = 8 };
 
 // A formula's integers wrap, and an index expression's do not, so they agree only where `exact` holds.
 typedef struct {
@@ -21,6 +26,12 @@ typedef struct {
 } Integer;
 
 // What index expressions cannot say, such as a table's entry, stands in them as one more axis.
+typedef struct {
+    uint64_t depends_on; // it is known once these axes are
+    Value length;
+    Expr *dividend; // the one that it keeps whole, or NULL
+} AddedAxis;
+
 struct SubscriptReader {
     Prover *prover;
     Program *program;
@@ -28,7 +39,9 @@ struct SubscriptReader {
     ExprPool pool;
     Integer *integers; // by node
     int axis_count;
-    uint64_t depends_on[MAX_RANK]; // for each of the added axes, the graph's own
+    AddedAxis added[MAX_RANK]; // by the number of the axis
+    bool keeps_dividends;
+    SubscriptReader *second; // one that does, once it is needed
 };
 
 SubscriptReader *subscript_reader(Prover *prover, const Graph *graph) {
@@ -40,12 +53,107 @@ SubscriptReader *subscript_reader(Prover *prover, const Graph *graph) {
     return reader;
 }
 
+// An atom that varies, and its coefficient, which does not.
+typedef struct {
+    Expr *atom, *coefficient;
+} Summand;
+
+typedef struct {
+    Expr *constant;
+    int count;
+    Summand *summands;
+} Linear;
+
+static Linear linear_form(ExprPool *pool, Expr *e) {
+    Linear form = {.constant = expr_const(pool, expr_constant(e))};
+    for (int i = 0; i < expr_term_count(e); i++) {
+        Term term = expr_term(e, i);
+        Summand summand = {expr_const(pool, 1), expr_const(pool, term.scale)};
+        bool is_product = term.atom->op == EXPR_PRODUCT;
+        for (int j = 0; j < (is_product ? term.atom->count : 1); j++) {
+            Expr *factor = is_product ? term.atom->terms[j].atom : term.atom;
+            Expr **side = factor->varies ? &summand.atom : &summand.coefficient;
+            *side = expr_mul(pool, *side, factor);
+        }
+        int at = 0;
+        while (at < form.count && form.summands[at].atom != summand.atom)
+            at++;
+        if (!summand.atom->varies)
+            form.constant = expr_add(pool, form.constant, summand.coefficient);
+        else if (at < form.count)
+            form.summands[at].coefficient =
+                expr_add(pool, form.summands[at].coefficient, summand.coefficient);
+        else
+            *ARENA_PUSH(pool->arena, form.summands, form.count) = summand;
+    }
+    return form;
+}
+
+static const Span *span_of(SubscriptReader *reader, Linear form, int depth, Value *fits);
+
+// Gives the least value of an atom, and returns how many it has from there on. Where the lengths are
+// variables this is tighter than the atom's own range, which holds for all their values.
+static Value range_of(SubscriptReader *reader, Expr *atom, int depth, Value *least, Value *fits) {
+    Program *program = reader->program;
+    *least = program_const(program, atom->low);
+    if (atom->op == EXPR_AXIS)
+        return atom->number < reader->graph->axis_count ? reader->graph->axes[atom->number].length
+                                                        : reader->added[atom->number].length;
+    if (atom->op == EXPR_MOD && !expr_is_const(atom->b))
+        return expr_to_value(&reader->pool, atom->b);
+    if (atom->op == EXPR_DIV && depth < MOST_NESTED_QUOTIENTS && (depth == 0 || reader->prover->effort > 0)) {
+        const Span *dividend = span_of(reader, linear_form(&reader->pool, atom->a), depth + 1, fits);
+        Value divisor = expr_to_value(&reader->pool, atom->b);
+        Value most =
+            value_div(program, value_add(program, dividend->first, span_reach(program, dividend)), divisor);
+        *least = value_div(program, dividend->first, divisor);
+        return value_plus(program, value_sub(program, most, *least), 1);
+    }
+    int64_t count = saturate((__int128)atom->high - atom->low + 1);
+    if (count > MAX_VIEW_SIZE || abs64(atom->low) > MAX_VIEW_SIZE)
+        *fits = program_const(program, 0);
+    return program_const(program, count);
+}
+
+static void require_small(Program *program, Value value, Value *fits) {
+    *fits = value_and(program, *fits, value_at_most(program, value, MAX_VIEW_SIZE - 1));
+    *fits = value_and(program, *fits, value_at_least(program, value, 1 - MAX_VIEW_SIZE));
+}
+
+// The atoms' ranges may be far wider than their sum's, so it is right only where `fits` still holds.
+static const Span *span_of(SubscriptReader *reader, Linear form, int depth, Value *fits) {
+    Program *program = reader->program;
+    Span *span = ARENA_NEW(program->arena, Span, 1);
+    span->first = expr_to_value(&reader->pool, form.constant);
+    require_small(program, span->first, fits);
+    reader->prover->effort -= (int64_t)MOST_TERMS * form.count;
+    for (int i = 0; i < form.count; i++) {
+        Value least, count = range_of(reader, form.summands[i].atom, depth, &least, fits);
+        Value step = expr_to_value(&reader->pool, form.summands[i].coefficient);
+        span->first = value_add(program, span->first, value_mul(program, least, step));
+        require_small(program, span->first, fits);
+        span_add_term(program, span, step, count);
+        require_small(program, span->first, fits);
+    }
+    require_small(program, span_reach(program, span), fits);
+    return span;
+}
+
 static const Integer ANY = {0};
+
+static bool is_unwieldy(Expr *e) {
+    for (int i = 0; i < expr_term_count(e); i++)
+        if (expr_term(e, i).atom->count > MOST_FACTORS)
+            return true;
+    return e->count > MOST_TERMS;
+}
 
 static Integer bounded(SubscriptReader *reader, Expr *expr, Value size, Value exact) {
     Program *program = reader->program;
     exact = value_and(program, exact, value_at_most(program, size, MAX_VIEW_SIZE));
-    return value_never(program, exact) ? ANY : (Integer){.expr = expr, .size = size, .exact = exact};
+    return value_never(program, exact) || is_unwieldy(expr)
+               ? ANY
+               : (Integer){.expr = expr, .size = size, .exact = exact};
 }
 
 static Integer from_value(SubscriptReader *reader, Value value) {
@@ -62,10 +170,33 @@ static Integer opaque(SubscriptReader *reader, const Node *node, int64_t low, in
     int64_t size = max64(abs64(low), abs64(high));
     if (reader->axis_count == MAX_RANK || size > MAX_VIEW_SIZE / 2)
         return ANY;
-    reader->depends_on[reader->axis_count] = node->axes;
+    reader->added[reader->axis_count] =
+        (AddedAxis){node->axes, program_const(reader->program, high - low + 1), NULL};
     Expr *axis = expr_axis(&reader->pool, reader->axis_count++, expr_const(&reader->pool, high - low + 1));
     return bounded(reader, expr_plus(&reader->pool, axis, low), program_const(reader->program, size),
                    program_const(reader->program, 1));
+}
+
+static Integer as_dividend(SubscriptReader *reader, Integer a) {
+    Program *program = reader->program;
+    if (!reader->keeps_dividends || a.expr->op != EXPR_SUM || !a.expr->varies ||
+        a.expr->low < -MAX_VIEW_SIZE / 2)
+        return a;
+    int k = reader->graph->axis_count;
+    while (k < reader->axis_count && reader->added[k].dividend != a.expr)
+        k++;
+    Value exact = a.exact;
+    const Span *span = span_of(reader, linear_form(&reader->pool, a.expr), 0, &exact);
+    if (k == MAX_RANK || value_never(program, exact))
+        return a;
+    int64_t low = min64(a.expr->low, 0), high = min64(a.expr->high, MAX_VIEW_SIZE);
+    if (k == reader->axis_count) {
+        Value last = value_add(program, span->first, span_reach(program, span));
+        reader->added[reader->axis_count++] =
+            (AddedAxis){a.expr->axes, value_plus(program, last, 1 - low), a.expr};
+    }
+    Expr *axis = expr_axis(&reader->pool, k, expr_const(&reader->pool, high - low + 1));
+    return bounded(reader, expr_plus(&reader->pool, axis, low), a.size, exact);
 }
 
 static Integer arithmetic(SubscriptReader *reader, NodeOp op, Integer a, Integer b) {
@@ -77,7 +208,9 @@ static Integer arithmetic(SubscriptReader *reader, NodeOp op, Integer a, Integer
     if (op == NODE_FLOOR_DIV || op == NODE_MOD) {
         if (b.expr->varies)
             return ANY;
-        exact = value_and(program, exact, value_at_least(program, expr_to_value(pool, b.expr), 1));
+        a = as_dividend(reader, a);
+        exact = value_and(program, value_and(program, exact, a.exact),
+                          value_at_least(program, expr_to_value(pool, b.expr), 1));
     }
     switch (op) {
     case NODE_ADD: return bounded(reader, expr_add(pool, a.expr, b.expr), sum, exact);
@@ -95,6 +228,17 @@ static Integer arithmetic(SubscriptReader *reader, NodeOp op, Integer a, Integer
 }
 
 static Integer integer_of(SubscriptReader *reader, const Node *node);
+
+// a - a // d * d is a remainder.
+static Integer difference(SubscriptReader *reader, Integer a, Integer b) {
+    int64_t d = a.expr && b.expr && b.expr->varies ? expr_divisor(b.expr) : 1;
+    Integer divisor = from_number(reader, d),
+            quotient = d > 1 ? arithmetic(reader, NODE_FLOOR_DIV, a, divisor) : ANY;
+    if (!quotient.expr || quotient.expr != expr_div_by(&reader->pool, b.expr, d))
+        return arithmetic(reader, NODE_SUB, a, b);
+    a.exact = value_and(reader->program, a.exact, b.exact);
+    return arithmetic(reader, NODE_MOD, a, divisor);
+}
 
 // An operation whose right side is a constant. Shifts and masks of low bits are arithmetic in disguise.
 static Integer with_constant(SubscriptReader *reader, const Node *node, Integer a, int64_t b) {
@@ -142,6 +286,7 @@ static Integer read_integer(SubscriptReader *reader, const Node *node) {
     case NODE_EQUAL:
     case NODE_NOT_EQUAL: return opaque(reader, node, 0, 1);
     case NODE_WHERE: return either(reader, node, integer_of(reader, node->b), integer_of(reader, node->c));
+    case NODE_SUB: return difference(reader, integer_of(reader, node->a), integer_of(reader, node->b));
     case NODE_NEG: return arithmetic(reader, NODE_SUB, from_number(reader, 0), integer_of(reader, node->a));
     default: break;
     }
@@ -161,90 +306,6 @@ static Integer integer_of(SubscriptReader *reader, const Node *node) {
     return *integer;
 }
 
-// An atom that varies, and its coefficient, which does not.
-typedef struct {
-    Expr *atom, *coefficient;
-} Summand;
-
-typedef struct {
-    Expr *constant;
-    int count;
-    Summand *summands;
-} Linear;
-
-static Linear linear_form(ExprPool *pool, Expr *e) {
-    Linear form = {.constant = expr_const(pool, expr_constant(e))};
-    for (int i = 0; i < expr_term_count(e); i++) {
-        Term term = expr_term(e, i);
-        Summand summand = {expr_const(pool, 1), expr_const(pool, term.scale)};
-        bool is_product = term.atom->op == EXPR_PRODUCT;
-        for (int j = 0; j < (is_product ? term.atom->count : 1); j++) {
-            Expr *factor = is_product ? term.atom->terms[j].atom : term.atom;
-            Expr **side = factor->varies ? &summand.atom : &summand.coefficient;
-            *side = expr_mul(pool, *side, factor);
-        }
-        int at = 0;
-        while (at < form.count && form.summands[at].atom != summand.atom)
-            at++;
-        if (!summand.atom->varies)
-            form.constant = expr_add(pool, form.constant, summand.coefficient);
-        else if (at < form.count)
-            form.summands[at].coefficient =
-                expr_add(pool, form.summands[at].coefficient, summand.coefficient);
-        else
-            *ARENA_PUSH(pool->arena, form.summands, form.count) = summand;
-    }
-    return form;
-}
-
-static const Span *span_of(SubscriptReader *reader, Linear form, int depth, Value *fits);
-
-// Gives the least value of an atom, and returns how many it has from there on. Where the lengths are
-// variables this is tighter than the atom's own range, which holds for all their values.
-static Value range_of(SubscriptReader *reader, Expr *atom, int depth, Value *least, Value *fits) {
-    Program *program = reader->program;
-    *least = program_const(program, atom->low);
-    if (atom->op == EXPR_AXIS)
-        return expr_to_value(&reader->pool, atom->a);
-    if (atom->op == EXPR_MOD && !expr_is_const(atom->b))
-        return expr_to_value(&reader->pool, atom->b);
-    if (atom->op == EXPR_DIV && depth < MOST_NESTED_QUOTIENTS) {
-        const Span *dividend = span_of(reader, linear_form(&reader->pool, atom->a), depth + 1, fits);
-        Value divisor = expr_to_value(&reader->pool, atom->b);
-        Value most =
-            value_div(program, value_add(program, dividend->first, span_reach(program, dividend)), divisor);
-        *least = value_div(program, dividend->first, divisor);
-        return value_plus(program, value_sub(program, most, *least), 1);
-    }
-    int64_t count = saturate((__int128)atom->high - atom->low + 1);
-    if (count > MAX_VIEW_SIZE || abs64(atom->low) > MAX_VIEW_SIZE)
-        *fits = program_const(program, 0);
-    return program_const(program, count);
-}
-
-static void require_small(Program *program, Value value, Value *fits) {
-    *fits = value_and(program, *fits, value_at_most(program, value, MAX_VIEW_SIZE - 1));
-    *fits = value_and(program, *fits, value_at_least(program, value, 1 - MAX_VIEW_SIZE));
-}
-
-// The atoms' ranges may be far wider than their sum's, so it is right only where `fits` still holds.
-static const Span *span_of(SubscriptReader *reader, Linear form, int depth, Value *fits) {
-    Program *program = reader->program;
-    Span *span = ARENA_NEW(program->arena, Span, 1);
-    span->first = expr_to_value(&reader->pool, form.constant);
-    require_small(program, span->first, fits);
-    for (int i = 0; i < form.count; i++) {
-        Value least, count = range_of(reader, form.summands[i].atom, depth, &least, fits);
-        Value step = expr_to_value(&reader->pool, form.summands[i].coefficient);
-        span->first = value_add(program, span->first, value_mul(program, least, step));
-        require_small(program, span->first, fits);
-        span_add_term(program, span, step, count);
-        require_small(program, span->first, fits);
-    }
-    require_small(program, span_reach(program, span), fits);
-    return span;
-}
-
 typedef struct {
     SubscriptReader *reader;
     uint64_t axes; // that are known
@@ -258,7 +319,7 @@ static bool is_known(const Deduction *deduction, const Expr *e) {
     const SubscriptReader *reader = deduction->reader;
     uint64_t unknown = e->axes & ~deduction->axes;
     for (int k = reader->graph->axis_count; k < reader->axis_count; k++)
-        if (!(reader->depends_on[k] & ~deduction->axes))
+        if (!(reader->added[k].depends_on & ~deduction->axes))
             unknown &= ~bit(k);
     for (int i = 0; i < deduction->count; i++)
         if (deduction->facts[i] == e)
@@ -272,10 +333,13 @@ static bool is_known(const Deduction *deduction, const Expr *e) {
 }
 
 static void learn(Deduction *deduction, Expr *e) {
-    if (e->op == EXPR_AXIS)
+    if (e->op == EXPR_AXIS) {
         deduction->axes |= e->axes;
-    else if (deduction->count < MOST_FACTS && !is_known(deduction, e))
+        if (deduction->reader->added[e->number].dividend)
+            learn(deduction, deduction->reader->added[e->number].dividend);
+    } else if (deduction->count < MOST_FACTS && !is_known(deduction, e)) {
         deduction->facts[deduction->count++] = e;
+    }
 }
 
 // The summands that are not known yet.
@@ -356,8 +420,8 @@ typedef struct {
     Value distinct;
 } Study;
 
-static Value are_distinct(const Study *study, const Node *const *subscripts, int rank) {
-    SubscriptReader *reader = study->reader;
+static Value are_distinct(const Study *study, SubscriptReader *reader, const Node *const *subscripts,
+                          int rank) {
     Program *program = reader->program;
     Deduction deduction = {.reader = reader, .holds = program_const(program, 1)};
     for (int dim = 0; dim < rank; dim++)
@@ -395,7 +459,15 @@ static void study_operand(void *context) {
                       expr_is(expr_inside(&reader->pool, subscript.expr, length), 1));
         study->region.exact = value_and(reader->program, study->region.exact, exact);
     }
-    study->distinct = are_distinct(study, subscripts, shape.rank);
+    study->distinct = are_distinct(study, reader, subscripts, shape.rank);
+    if (value_always(reader->program, study->distinct))
+        return;
+    if (!reader->second) {
+        reader->second = subscript_reader(reader->prover, reader->graph);
+        reader->second->keeps_dividends = true;
+    }
+    study->distinct = value_or(reader->program, study->distinct,
+                               are_distinct(study, reader->second, subscripts, shape.rank));
 }
 
 Value subscripts_study(SubscriptReader *reader, int operand, uint64_t axes, uint64_t trusted,

@@ -1,6 +1,8 @@
 // Clashes in formulas: each rule on both sides of its edge.
 #include "tests/protocol/helpers.h"
 
+#include <string.h>
+
 #define FOUND "a clash was found"
 #define DOUBTED "a clash could not be ruled out"
 
@@ -58,6 +60,16 @@ Test(formula_clash, subscripts_wrap_at_64_bits) {
               "at launch formula[0]");
     expect_at(VARYING, LINE, "y[i << 40] = 1", "{'A': 4194304, 'B': 0, 'S': 0}", "ok");
     expect_at(VARYING, LINE, "y[i << 40] = 1", "{'A': 16777217, 'B': 0, 'S': 0}", "at launch formula[0]");
+}
+
+// Written out, the last local would be a product of 2^60 factors.
+Test(formula_clash, repeated_squaring_is_not_multiplied_out) {
+    char formula[1600] = "t0 = j < 3";
+    for (int k = 0; k < 60; k++)
+        snprintf(formula + strlen(formula), sizeof formula - strlen(formula), "\\nt%d = t%d * t%d", k + 1, k,
+                 k);
+    snprintf(formula + strlen(formula), sizeof formula - strlen(formula), "\\ny[i + t60, j] = 1");
+    expect(SMALL, PLANE, formula, "ok");
 }
 
 Test(formula_clash, variables_decide_at_launch) {

@@ -70,6 +70,11 @@ static json_t *subscript(Dice *dice, int depth) {
     if (depth == 0 || dice_chance(dice, 25))
         return dice_chance(dice, 40) ? json_string("p") : wrapped("(", sum_of_axes(dice), ")");
     json_t *left = subscript(dice, depth - 1);
+    if (dice_chance(dice, 8)) {
+        json_t *rest = wrapped("(", json_incref(left), " - ");
+        int divisor = (int)dice_between(dice, 2, 4), factor = dice_chance(dice, 80) ? divisor : 2;
+        return joined(joined(rest, "", left), " // ", json_sprintf("%d * %d)", divisor, factor));
+    }
     if (dice_chance(dice, 70))
         return wrapped("(", joined(left, DICE_PICK(dice, BY_NUMBER), small_number(dice)), ")");
     json_t *right = subscript(dice, depth - 1);
@@ -193,6 +198,45 @@ Test(random_formula, constants_are_decided_as_brute_force_decides) {
         json_decref(request);
     }
     cr_assert(accepted > seeds() / 4 && refused > seeds() / 4, "%d accepted, %d refused", accepted, refused);
+}
+
+// Deals the digits of `p` among two subscripts, each of which is a sum that nests.
+static json_t *store_by_digits(Dice *dice) {
+    static const int RADICES[] = {2, 3, 4, 5, 8, 16, 32, 128};
+    json_t *sums[2] = {json_string("0"), json_string("0")};
+    int weight = 1, steps[2] = {1, 1};
+    for (int left = (int)dice_between(dice, 1, 3); left >= 0; left--) {
+        int radix = DICE_PICK(dice, RADICES), dim = dice_below(dice, 2), form = dice_below(dice, 3);
+        json_t *digit = left == 0   ? json_sprintf("p // %d", weight)
+                        : form == 0 ? json_sprintf("p // %d %% %d", weight, radix)
+                        : form == 1 ? json_sprintf("p %% %d // %d", weight * radix, weight)
+                                    : json_sprintf("(p // %d - p // %d * %d)", weight, weight * radix, radix);
+        sums[dim] = joined(sums[dim], " + ", joined(digit, " * ", json_sprintf("%d", steps[dim])));
+        weight *= left ? radix : 1;
+        steps[dim] *= left ? radix : 1;
+    }
+    return wrapped("y[", joined(sums[0], ", ", sums[1]), "] = 1");
+}
+
+Test(random_formula, digits_of_nested_sums_are_proved_at_any_size) {
+    json_t *values = json_pack("{si}", "T", 3000000);
+    for (int seed = 0; seed < seeds() / 4; seed++) {
+        Dice dice = {(uint64_t)seed};
+        int j = (int)dice_between(&dice, 2, 48), k = (int)dice_between(&dice, 2, 32),
+            k_step = (int)dice_between(&dice, 1, 3);
+        int j_step = k * k_step + dice_below(&dice, 2), i_step = j * j_step + dice_below(&dice, 3);
+        json_t *p = json_sprintf("p = %d * i + %d * (%d - j) + %d * k + %d", i_step, j_step, j, k_step,
+                                 dice_below(&dice, 9));
+        json_t *request =
+            json_pack("{s{s{sI}}s{sssisi}s{s{sss[ii]}}s[oo]}", "vars", "T", "max",
+                      (json_int_t)1 << dice_between(&dice, 22, 62), "axes", "i", "T", "j", j, "k", k, "views",
+                      "y", "dtype", "u8", "shape", 1 << 30, 1 << 30, "formula", p, store_by_digits(&dice));
+        const char *verdict = verdict_of(request, values);
+        if (strcmp(verdict, "ok") != 0)
+            cr_assert_fail("seed %d: %s for %s", seed, verdict, show(request));
+        json_decref(request);
+    }
+    json_decref(values);
 }
 
 Test(random_formula, guards_never_let_a_clash_through) {
