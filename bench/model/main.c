@@ -12,8 +12,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_PLANS = 64 }; // as `weft bench --plans` has it
-
 typedef struct {
     Target target;
     Arena kept, *scratch;
@@ -61,7 +59,7 @@ static void weigh_request(void *context) {
     const json_t *texts = json_object_get(filter->question, "plans");
     int count = 0;
     const Choice *ranked = plan.count == 1 && json_array_size(texts)
-                               ? planner_rank(&plan.moves->goal, MOST_PLANS, &count)
+                               ? planner_rank(&plan.moves->goal, (int)json_array_size(texts), &count)
                                : NULL;
     json_t *known = json_array();
     for (size_t i = 0; i < json_array_size(texts); i++)

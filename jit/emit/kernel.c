@@ -19,7 +19,7 @@ typedef struct {
     ExprPool *pool;
     Printer *printer;
     bool strides; // there can be more than that, and then a launch has just so many
-    bool needs_edges, needs_staging;
+    bool needs_edges, needs_staging, needs_prefetch;
     int shared_bytes;
     int halves; // of a block, each with a tile of its own: 2 for a transpose in place, else 1
 } Kernel;
@@ -71,6 +71,7 @@ static void emit_route(Kernel *kernel, const Route *route, const char *tile, boo
                                                                 kernel->shared_bytes / 2);
         print_line(printer, "%s *const staged = (%s *)%s;", type, type, shared);
     }
+    kernel->needs_prefetch |= emit_gaps(printer, route);
     for (int i = 0; i < route->phase_count; i++) {
         kernel->needs_edges |= emit_phase(printer, route, &route->phases[i]);
         if (!route->phases[i].writes_shared || route->phases[i + 1].writes_shared)
@@ -310,6 +311,8 @@ JitKernel emit_kernel(const KernelPlan *plan) {
     library_use(&prelude.library, kernel.needs_edges ? PART_EDGES : PART_ACCESS);
     for (int i = 0; i < plan->shuffle_count; i++)
         library_use(&prelude.library, shuffle_part(plan->shuffles[i].shuffle));
+    if (kernel.needs_prefetch)
+        library_use(&prelude.library, PART_PREFETCH);
     if (kernel.needs_staging)
         library_use(&prelude.library, PART_STAGE);
     prelude_emit(&prelude, &source);

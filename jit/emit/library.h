@@ -12,6 +12,7 @@ typedef enum {
     PART_ACCESS,
     PART_EDGES,
     PART_STAGE,
+    PART_PREFETCH,
     PART_CONVERT,
     PART_SCALE,
     PART_SATURATE,

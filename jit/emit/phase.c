@@ -393,3 +393,22 @@ bool emit_phase(Printer *printer, const Route *route, const Phase *phase) {
         print_close(printer);
     return e.needs_edges;
 }
+
+bool emit_gaps(Printer *printer, const Route *route) {
+    const Gaps *gaps = &route->gaps;
+    if (!gaps->steps)
+        return false;
+    print_line(printer,
+               "// The sectors at the ends of rows are written in part, so memory has to read them.");
+    print_expect(printer, gaps->end.valid);
+    print_expect(printer, gaps->end.offset);
+    print_line(printer, "#pragma unroll 1");
+    print_open(printer, "for (i32 step = 0; step < %d; step++)", gaps->steps);
+    print_open(printer, "if (%s)", print_expr(printer, gaps->end.valid));
+    print_line(printer, "prefetch(%s + %s);",
+               print_buffer(printer, route->goal.nest->operands[DST].view->buffer),
+               print_operand(printer, gaps->end.offset));
+    print_close(printer);
+    print_close(printer);
+    return true;
+}

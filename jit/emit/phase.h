@@ -15,4 +15,7 @@ const char *emit_uniform_argument(Printer *printer, const Values *values, int co
 // The unsigned type that carries elements of this size.
 const char *emit_element_type(int size);
 
+// Asks for the sectors that the route will write only in part. Returns whether there are any.
+bool emit_gaps(Printer *printer, const Route *route);
+
 #endif

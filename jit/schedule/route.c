@@ -460,6 +460,7 @@ static Route *build(const Plan *plan, int item_words) {
             b.row_axes[b.row_axis_count++] = axis;
     }
     place_tile(&b);
+    route->gaps = gaps_find(plan, b.origin, b.run_tile);
 
     Draft drafts[MOST_PHASES];
     for (int i = 0; i < MOST_PHASES; i++)

@@ -4,6 +4,7 @@
 #ifndef WEFT_JIT_SCHEDULE_ROUTE_H
 #define WEFT_JIT_SCHEDULE_ROUTE_H
 
+#include "jit/schedule/gaps.h"
 #include "jit/schedule/phase.h"
 #include "jit/schedule/plan.h"
 
@@ -14,6 +15,7 @@ typedef struct {
     Plan plan;
     Expr *tiles;
     Expr *all_tiles; // the same number, without the claim that it keeps to the goal's limit
+    Gaps gaps;
     int phase_count;
     Phase phases[MOST_PHASES];
     int shared_bytes;

@@ -19,6 +19,7 @@ const double FITTED_WEIGHTS[WEIGHT_COUNT] = {
 static const double CACHE_SHARE = 0.48;
 
 static const double USUAL_REGISTERS = 56, MOST_REGISTERS = 64; // for a thread
+static const double MOST_SHARED_WORDS = 32;                    // that the compiler reads ahead
 
 // Code of this many instructions is charged as much as the move itself. Few launches take the spare route.
 static const double CODE_CHARGE = 12000, SPARE_CODE_CHARGE = 50, SPARE_LOOP_CHARGE = 1.2;
@@ -88,8 +89,11 @@ Cost cost_of_profile(const double *w, const Profile *profile) {
            waste = (is_cached ? w[CACHED_WASTE] : 1) / w[BYTES_PER_CYCLE];
     double trip = (is_cached ? w[CACHED_TRIP] : 1) * w[ROUND_TRIP],
            waves = (double)profile->threads / chip->wave;
-    double registers = w[BASE_REGISTERS] + w[REGISTERS_PER_WORD] * demand->words +
-                       w[REGISTERS_PER_ROOT_CODE] * sqrt(demand->code);
+    double registers =
+        w[BASE_REGISTERS] +
+        larger(w[REGISTERS_PER_WORD] * demand->words,
+               w[REGISTERS_PER_SHARED_WORD] * smaller(demand->shared_words, MOST_SHARED_WORDS)) +
+        w[REGISTERS_PER_ROOT_CODE] * sqrt(demand->code);
     registers = profile->is_general ? larger(registers, GENERAL_REGISTERS) : registers;
     // An address that comes from a table has to be waited for as well.
     double latency =
@@ -111,7 +115,7 @@ Cost cost_of_profile(const double *w, const Profile *profile) {
             profile->threads / 32.0 * w[INSTRUCTION] * demand->instructions, // a wave of 64 counts twice
         waves * (w[BANK_CYCLE] * demand->bank_cycles + w[READ_LINE] * read_lines +
                  w[READ_SECTOR] * demand->sectors[SRC] + w[WRITE_SECTOR] * demand->sectors[DST]),
-        latency / resident,
+        (latency + (profile->staged && !is_cached ? w[BARRIER] : 0)) / resident,
     };
     int busiest = 0;
     double powers = 0;

@@ -108,6 +108,9 @@ Demand demand_count(const Route *route, double tiles_along_run) {
         int size = goal_element_size(&route->goal, phase->reads_shared ? DST : SRC);
         demand.words = larger(demand.words, (double)phase->batch * loads->count *
                                                 (double)ceil_div(transfers_widest(loads) * size, 4));
+        if (phase->reads_shared && !phase->is_edge)
+            demand.shared_words =
+                (double)copies * loads->count * (double)ceil_div(transfers_widest(loads) * size, 4);
         if (!phase->reads_shared && transfers_widest(&phase->transfers[SRC]))
             demand.round_trips += phase->is_async ? 1 : share * phase->steps / copies;
     }

@@ -9,6 +9,7 @@
 typedef struct {
     double instructions;
     double code;                   // instructions that the compiler has to make, over all phases
+    double shared_words;           // that unrolled reads of shared memory may have the compiler hold at once
     double words;                  // registers that hold loads in flight
     double lines[OPERAND_SLOTS];   // cache lines, counted anew for each instruction
     double sectors[OPERAND_SLOTS]; // likewise
