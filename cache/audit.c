@@ -48,7 +48,7 @@ void audit_verify(CacheStore *store, AuditCounts *counts) {
     store_purge(store, TABLE_TUNING, is_stray, NULL, &damaged, &ignored);
     for (size_t i = 0; i < sizeof OTHERS / sizeof *OTHERS; i++)
         store_purge(store, OTHERS[i], is_stray, NULL, &strays, &ignored);
-    store_flush(store); // whose session looks into what the reads have met
+    store_flush(store); // whose tenure looks into what the reads have met
     if (db_aside_count(db) != set_aside || db_is_suspect(db))
         damaged = checked ? checked : 1;
     counts->checked += checked;
@@ -92,7 +92,6 @@ bool audit_prune(CacheStore *store, const Pruning *pruning, size_t *removed, Err
         (pruning->max_bytes >= 0 && !store_shrink(store, (size_t)pruning->max_bytes, removed, error)))
         return fail(error, error->code, NULL, "no room was freed: %s", error->message);
     return store_compact(store, error) ||
-           fail(error, error->code, NULL,
-                "%zu were removed, but the cache's file could not be made smaller: %s", *removed,
-                error->message);
+           fail(error, error->code, NULL, "%zu removed, but the cache's file could not be made smaller: %s",
+                *removed, error->message);
 }

@@ -28,8 +28,9 @@ struct Db {
 
     FolderLock lock;
     DbFile writer;
+    bool has_written;
     bool is_cramped; // the address space has no room for a map of the whole limit
-    int damage;      // the status that showed it in this session, or 0
+    int damage;      // the status that showed it in this tenure, or 0
 };
 
 Db *db_new(const DbOptions *options) {
@@ -161,7 +162,7 @@ static void read_everything(Txn *txn, void *context) {
     txn_used_bytes(txn);
 }
 
-// What a read met may have been a restore in progress, so it is no evidence until a session meets it too.
+// What a read met may have been a restore in progress, so it is no evidence until a tenure meets it too.
 static int examine(Db *db) {
     reopen_reader(db);
     int status = read_status(db, read_everything, NULL);
@@ -195,7 +196,7 @@ static int open_writer(Db *db, size_t overdraft) {
     return status;
 }
 
-static bool open_session(Db *db, size_t overdraft, Error *error) {
+static bool open_tenure(Db *db, size_t overdraft, Error *error) {
     settle_limit(db);
     db_refresh(db);
     int status = db->suspect ? examine(db) : 0;
@@ -213,7 +214,7 @@ bool db_lock(Db *db, int patience_ms, size_t overdraft, Error *error) {
     }
     for (int tries = 0; tries < 2 && folder_lock(db->options.folder, patience_ms, &db->lock, error);
          tries++) {
-        if (open_session(db, overdraft, error))
+        if (open_tenure(db, overdraft, error))
             return true;
         db_unlock(db);
         if (!db->damage)
@@ -224,6 +225,7 @@ bool db_lock(Db *db, int patience_ms, size_t overdraft, Error *error) {
 }
 
 bool db_unlock(Db *db) {
+    bool was_open = db->writer.env;
     lmdb_close(&db->writer);
     trap_writes(NULL);
     bool is_kept = true;
@@ -237,6 +239,11 @@ bool db_unlock(Db *db) {
         is_kept = folder_is_current(&db->lock, db->path);
         folder_unlock(&db->lock);
     }
+    // An overlay, as in a container, copies the file when it is first opened for writing. The copy has the
+    // same inode number, but an earlier map still shows the original.
+    if (was_open && !db->has_written)
+        reopen_reader(db);
+    db->has_written |= was_open;
     db_refresh(db);
     return is_kept;
 }

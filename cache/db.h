@@ -1,11 +1,11 @@
 // An LMDB file that any number of processes share, any of which may be killed or paused at any moment.
 //
-// Readers share nothing but the file (see txn_read()). Writers have sessions, one at a time, under the
-// folder's lock, and each session opens the file anew. So a session writes to whatever is at the path by
-// then, and no state in LMDB's lock file outlives a session: not a dead process's mutex, and not a process
-// id, which two containers may share.
+// Readers share nothing but the file (see txn_read()). Writers hold the
+// folder's lock one at a time, and each such tenure opens the file anew. So a tenure writes to whatever is at
+// the path by then, and no state in LMDB's lock file outlives a tenure: not a dead process's mutex, and not a
+// process id, which two containers may share.
 //
-// The file is set aside only during a session, when no one else is changing it, and only if LMDB then finds
+// The file is set aside only during a tenure, when no one else is changing it, and only if LMDB then finds
 // it broken or crashes on it.
 #ifndef WEFT_CACHE_DB_H
 #define WEFT_CACHE_DB_H
@@ -35,7 +35,7 @@ bool db_read(Db *db, TxnRead *read, void *context);
 // Makes reads see the file that is at the path now. True if that is another than before.
 bool db_refresh(Db *db);
 
-bool db_is_suspect(const Db *db); // a read has met damage, which the next session will look into
+bool db_is_suspect(const Db *db); // a read has met damage, which the next tenure will look into
 size_t db_limit(const Db *db);
 size_t db_file_bytes(const Db *db);
 uint64_t db_damage_count(const Db *db); // damaged items met, and files set aside
@@ -46,17 +46,17 @@ void db_sync(Db *db);
 
 // ---- From one thread at a time ----
 
-// Begins a session, in which the file may grow to `overdraft` bytes past its limit.
+// Begins a tenure, in which the file may grow to `overdraft` bytes past its limit.
 bool db_lock(Db *db, int patience_ms, size_t overdraft, Error *error);
 
-// False if what the session wrote is gone, because the file was removed, replaced or set aside meanwhile.
+// False if what the tenure wrote is gone, because the file was removed, replaced or set aside meanwhile.
 bool db_unlock(Db *db);
 
-// During a session. db_end() commits, and returns the status.
+// During a tenure. db_end() commits, and returns the status.
 Txn db_begin(Db *db);
 int db_end(Db *db, Txn *txn);
 
-// Rewrites the file without its free pages. It is the last thing in its session.
+// Rewrites the file without its free pages. It is the last thing in its tenure.
 bool db_compact(Db *db, Error *error);
 
 #endif

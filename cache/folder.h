@@ -1,6 +1,6 @@
 // The folder that holds the cache's file. Any number of daemons use it, and an operator may remove it or
-// restore a backup into it at any time. So nothing is remembered about it: each writing session finds it by
-// its path, and checks it again.
+// restore a backup into it at any time. So nothing is remembered about it: each tenure as the writer finds it
+// by its path, and checks it again.
 #ifndef WEFT_CACHE_FOLDER_H
 #define WEFT_CACHE_FOLDER_H
 
@@ -20,13 +20,13 @@ bool folder_local_stand_in(const char *wanted, char path[PATH_MAX], Error *error
 // Creates the folder if need be, and checks its owner, its files and its format.
 bool folder_check(const char *path, Error *error);
 
-// One daemon's writing session. The kernel ends it if the daemon dies.
+// One daemon's tenure as the writer. The kernel ends it if the daemon dies.
 typedef struct {
     int folder, lock;
     struct stat data; // of the file that is being written; zeroed if there is none yet
 } FolderLock;
 
-// Checks the folder, and waits for other daemons' sessions and for any other program that is writing the
+// Checks the folder, and waits for other daemons' tenures and for any other program that is writing the
 // file. ERROR_BUSY after `patience_ms`.
 bool folder_lock(const char *path, int patience_ms, FolderLock *lock, Error *error);
 void folder_unlock(FolderLock *lock);

@@ -12,10 +12,10 @@
 enum {
     VICTIMS = 1024,
     TOUCHES_A_TRANSACTION = 16, // few, since each may copy a page, and a small cache has few to spare
-    REMOVALS_A_SESSION = 512,   // so that other daemons get theirs
+    REMOVALS_A_TENURE = 512,    // so that other daemons get theirs
     PAGE = 4096,
     ENTRY_OVERHEAD = 512, // its use, its link and the keys
-    MOST_SESSIONS = 3,
+    MOST_TENURES = 3,
 };
 
 // How long to wait for the folder's lock.
@@ -109,19 +109,19 @@ typedef struct {
     void *what;
     int patience_ms;
     size_t overdraft;
-} Session;
+} Tenure;
 
-// If the file goes during the session, the writing is done again in the one that has taken its place.
-static bool run_session(CacheStore *store, Session session, Error *error) {
-    if (store->was_kept_waiting && session.patience_ms <= FOR_A_CLIENT_MS)
-        session.patience_ms = 0;
-    for (int sessions = 0; sessions < MOST_SESSIONS; sessions++) {
-        if (!db_lock(store->db, session.patience_ms, session.overdraft, error)) {
-            store->was_kept_waiting |= error->code == ERROR_BUSY && session.patience_ms >= FOR_A_CLIENT_MS;
+// If the file goes during the tenure, the writing is done again in the one that has taken its place.
+static bool run_tenure(CacheStore *store, Tenure tenure, Error *error) {
+    if (store->was_kept_waiting && tenure.patience_ms <= FOR_A_CLIENT_MS)
+        tenure.patience_ms = 0;
+    for (int tenures = 0; tenures < MOST_TENURES; tenures++) {
+        if (!db_lock(store->db, tenure.patience_ms, tenure.overdraft, error)) {
+            store->was_kept_waiting |= error->code == ERROR_BUSY && tenure.patience_ms >= FOR_A_CLIENT_MS;
             return false;
         }
         store->was_kept_waiting = false;
-        bool written = session.write(store, session.what, error);
+        bool written = tenure.write(store, tenure.what, error);
         if (db_unlock(store->db))
             return written;
     }
@@ -160,7 +160,7 @@ static bool write_touches(CacheStore *store, void *what, Error *error) {
 bool store_flush(CacheStore *store) {
     Error error;
     return (touches_any(&store->touches) || db_is_suspect(store->db)) && db_file_bytes(store->db) &&
-           run_session(store, (Session){write_touches, .patience_ms = BRIEFLY_MS}, &error);
+           run_tenure(store, (Tenure){write_touches, .patience_ms = BRIEFLY_MS}, &error);
 }
 
 static int compare_times(const void *a, const void *b) {
@@ -226,9 +226,9 @@ static bool evict(CacheStore *store, void *what, Error *error) {
 }
 
 bool store_shrink(CacheStore *store, size_t bytes, size_t *removed, Error *error) {
-    Eviction eviction = {bytes, REMOVALS_A_SESSION, .count = REMOVALS_A_SESSION};
-    for (; eviction.count == REMOVALS_A_SESSION; *removed += eviction.count)
-        if (!run_session(store, (Session){evict, &eviction, FOR_AN_OPERATOR_MS, 0}, error))
+    Eviction eviction = {bytes, REMOVALS_A_TENURE, .count = REMOVALS_A_TENURE};
+    for (; eviction.count == REMOVALS_A_TENURE; *removed += eviction.count)
+        if (!run_tenure(store, (Tenure){evict, &eviction, FOR_AN_OPERATOR_MS, 0}, error))
             return false;
     return true;
 }
@@ -277,12 +277,12 @@ static size_t footprint(size_t size) {
 bool store_put(CacheStore *store, const Entry *entry, Origin origin, Error *error) {
     Arrival arrival = {entry, origin,
                        .size = footprint(entry->encoded.size) + footprint(entry->code.size) + ENTRY_OVERHEAD};
-    return run_session(store, (Session){write_arrival, &arrival, FOR_A_CLIENT_MS, 0}, error);
+    return run_tenure(store, (Tenure){write_arrival, &arrival, FOR_A_CLIENT_MS, 0}, error);
 }
 
 bool store_put_tuning(CacheStore *store, const Key *key, const Bytes *tuning, Error *error) {
     Arrival arrival = {.key = key, .tuning = tuning, .size = footprint(tuning->size)};
-    return run_session(store, (Session){write_arrival, &arrival, FOR_A_CLIENT_MS, 0}, error);
+    return run_tenure(store, (Tenure){write_arrival, &arrival, FOR_A_CLIENT_MS, 0}, error);
 }
 
 static void put_bundle(CacheStore *store, Txn *txn, const Bundle *bundle) {
@@ -335,7 +335,7 @@ bool store_import(CacheStore *store, const Bundle *bundle, Error *error) {
     // Each item may also cause a page in each table to be copied, but no page is copied twice.
     size_t copied = bundle->count * TABLE_COUNT * PAGE, file_bytes = db_file_bytes(store->db);
     size_t overdraft = 2 * size + (copied < file_bytes ? copied : file_bytes);
-    return run_session(store, (Session){write_import, (void *)bundle, FOR_AN_OPERATOR_MS, overdraft}, error);
+    return run_tenure(store, (Tenure){write_import, (void *)bundle, FOR_AN_OPERATOR_MS, overdraft}, error);
 }
 
 typedef struct {
@@ -344,7 +344,7 @@ typedef struct {
     const void *context;
     bool unwanted;
     size_t count;
-    Key keys[REMOVALS_A_SESSION]; // those that were found, and then the one that is being judged
+    Key keys[REMOVALS_A_TENURE]; // those that were found, and then the one that is being judged
 } Purge;
 
 static void judge_next(Txn *txn, void *context) {
@@ -377,8 +377,8 @@ bool store_purge(CacheStore *store, CacheTable table, StoreFilter *is_unwanted, 
         purge.keys[purge.count] = key;
         purge.count += more && db_read(store->db, judge_next, &purge) && purge.unwanted;
         more = more && key_advance(&key);
-        if (purge.count == REMOVALS_A_SESSION || (purge.count && !more)) {
-            ok = ok && run_session(store, (Session){write_removals, &purge, FOR_AN_OPERATOR_MS, 0}, error);
+        if (purge.count == REMOVALS_A_TENURE || (purge.count && !more)) {
+            ok = ok && run_tenure(store, (Tenure){write_removals, &purge, FOR_AN_OPERATOR_MS, 0}, error);
             *found += purge.count;
             purge.count = 0;
         }
@@ -392,7 +392,7 @@ static bool write_compact(CacheStore *store, void *what, Error *error) {
 }
 
 bool store_compact(CacheStore *store, Error *error) {
-    return run_session(store, (Session){write_compact, .patience_ms = FOR_AN_OPERATOR_MS}, error);
+    return run_tenure(store, (Tenure){write_compact, .patience_ms = FOR_AN_OPERATOR_MS}, error);
 }
 
 static bool fit_limit(CacheStore *store, void *what, Error *error) {
@@ -408,7 +408,7 @@ static bool fit_limit(CacheStore *store, void *what, Error *error) {
 
 // A folder that is in use is no trouble.
 bool store_prepare(CacheStore *store, Error *error) {
-    return run_session(store, (Session){fit_limit, .patience_ms = BRIEFLY_MS}, error) ||
+    return run_tenure(store, (Tenure){fit_limit, .patience_ms = BRIEFLY_MS}, error) ||
            error->code == ERROR_BUSY;
 }
 

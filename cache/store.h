@@ -33,8 +33,9 @@ bool store_prepare(CacheStore *store, Error *error);
 bool store_flush(CacheStore *store);
 bool store_put(CacheStore *store, const Entry *entry, Origin origin, Error *error);
 bool store_put_tuning(CacheStore *store, const Key *key, const Bytes *tuning, Error *error);
-bool store_import(CacheStore *store, const Bundle *bundle,
-                  Error *error); // in one transaction, evictions included
+
+// In one transaction, evictions included.
+bool store_import(CacheStore *store, const Bundle *bundle, Error *error);
 
 // Evicts until the entries take no more than `bytes`, and adds to `*removed`.
 bool store_shrink(CacheStore *store, size_t bytes, size_t *removed, Error *error);

@@ -40,14 +40,14 @@ void trap_install(void (*restart)(void)) {
 }
 
 bool trap_read(void (*read)(void *context), void *context) {
-    sigjmp_buf escape;
+    sigjmp_buf escape, *outer = reading;
     if (sigsetjmp(escape, 0)) {
-        reading = NULL;
+        reading = outer;
         return false;
     }
     reading = &escape;
     read(context);
-    reading = NULL;
+    reading = outer;
     return true;
 }
 

@@ -10,6 +10,8 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
+#define REMEDY "Run `weft stop`, or set WEFT_SOCKET to have a daemon of your own"
+
 static void print_line(const char *subject, const char *prefix, const char *format, va_list arguments) {
     char text[2 * sizeof(Error)];
     vsnprintf(text, sizeof text, format, arguments);
@@ -65,14 +67,17 @@ static void compare_options(Checkup *checkup, const json_t *hello) {
     static const struct {
         const char *variable, *field;
     } OPTIONS[] = {{"WEFT_CACHE_DIR", "cache_dir"}, {"WEFT_BASE", "base"}, {"WEFT_REMOTE", "remote"}};
+    char usual[PATH_MAX];
+    if (json_is_true(json_object_get(hello, "autostarted")) && !getenv("WEFT_CACHE_DIR") &&
+        paths_cache(usual, &(Error){0}) && !is_same_place(usual, text_in(hello, "cache_dir")))
+        checkup_fail(checkup, "daemon",
+                     "this client's cache is %s, but another client started the daemon with %s. " REMEDY,
+                     usual, text_in(hello, "cache_dir"));
     for (size_t i = 0; i < sizeof OPTIONS / sizeof *OPTIONS; i++) {
         const char *wanted = getenv(OPTIONS[i].variable), *actual = text_in(hello, OPTIONS[i].field);
         if (wanted && *wanted && json_object_get(hello, OPTIONS[i].field) && !is_same_place(wanted, actual))
-            checkup_fail(
-                checkup, "daemon",
-                "%s is set here, but the daemon was started with %s. Run `weft stop`, or set WEFT_SOCKET to "
-                "have a daemon of your own",
-                OPTIONS[i].variable, *actual ? actual : "none");
+            checkup_fail(checkup, "daemon", "%s is set here, but the daemon was started with %s. " REMEDY,
+                         OPTIONS[i].variable, *actual ? actual : "none");
     }
 }
 

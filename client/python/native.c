@@ -41,7 +41,7 @@ static bool run_signal_handlers(void) {
     if (!PyGILState_GetThisThreadState())
         return false;
     PyGILState_STATE state = PyGILState_Ensure();
-    bool raised = PyErr_CheckSignals() != 0;
+    bool raised = PyErr_Occurred() || PyErr_CheckSignals() != 0;
     PyGILState_Release(state);
     return raised;
 }

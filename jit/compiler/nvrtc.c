@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static const RtcSearch SEARCH = {
     .title = "NVRTC",
@@ -50,11 +51,13 @@ static bool run(Nvrtc *nv, const char *processor, const char *source, CodeObject
 }
 
 // NVRTC asks the loader for it by name, and in a wheel that is on no path.
-static void preload_builtins(const Rtc *rtc, int major, int minor) {
+static bool preload_builtins(const Rtc *rtc, int major, int minor, Error *error) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%.*slibnvrtc-builtins.so.%d.%d", (int)(basename(rtc->path) - rtc->path),
              rtc->path, major, minor);
-    dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+    return access(path, F_OK) != 0 || dlopen(path, RTLD_LAZY | RTLD_LOCAL) ||
+           fail(error, ERROR_NO_COMPILER, NULL, "NVRTC needs %s, which cannot be loaded: %s", path,
+                dlerror());
 }
 
 static bool open_nvrtc(Compiler *compiler, Error *error) {
@@ -67,7 +70,8 @@ static bool open_nvrtc(Compiler *compiler, Error *error) {
     snprintf(compiler->info.name, sizeof compiler->info.name, "NVRTC %d.%d (%.340s)", major, minor,
              nv->rtc.path);
     compiler->info.oldest_runtime = 1000 * major; // a cubin loads on any driver of its major version
-    preload_builtins(&nv->rtc, major, minor);
+    if (!preload_builtins(&nv->rtc, major, minor, error))
+        return false;
 
     int count = 0;
     nv->options[count++] = nv->architecture;

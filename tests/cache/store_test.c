@@ -1,5 +1,6 @@
 // The store against a model of least-recently-used order, with entries of very different sizes.
 #include "cache/audit.h"
+#include "cache/trap.h"
 #include "tests/support/support.h"
 
 #include <criterion/criterion.h>
@@ -63,4 +64,41 @@ Test(store, it_evicts_in_order_of_use_and_never_runs_out_of_room) {
     cr_assert(stat(scratch_path("data.mdb"), &file) == 0 && file.st_size <= LIMIT);
     cr_assert(stats.evictions > 1000 && counts.checked == stats.entries && counts.damaged == 0);
     store_close(store);
+}
+
+typedef struct {
+    CacheStore *writer;
+    int commits, runs, next;
+    size_t seen;
+} Race;
+
+// The first time, another writer commits in the middle of it.
+static void read_slowly(Txn *txn, void *context) {
+    Race *race = context;
+    Error error;
+    for (int i = 0; race->runs == 0 && i < race->commits; i++) {
+        Entry entry = entry_number(++race->next);
+        cr_assert(store_put(race->writer, &entry, ORIGIN_COMPILED, &error), "%s", error.message);
+        entry_free(&entry);
+    }
+    race->runs++;
+    race->seen = txn_count(txn, TABLE_RECORD);
+}
+
+Test(store, a_read_is_repeated_once_its_pages_may_have_been_reused) {
+    DbOptions options = {scratch_path(""), LIMIT, false, refuse_notice};
+    Race race = {.writer = store_new(&options)};
+    Db *reader = db_new(&options);
+    Error error;
+    trap_install(abort);
+    cr_assert(store_prepare(race.writer, &error) && db_refresh(reader));
+    for (race.commits = 0; race.commits < 8; race.commits++) {
+        int before = race.next;
+        race.runs = 0;
+        cr_assert(db_read(reader, read_slowly, &race) && !db_is_suspect(reader));
+        cr_assert_eq(race.runs, race.commits < 2 ? 1 : 2);
+        cr_assert_eq(race.seen, (size_t)(race.commits < 2 ? before : race.next));
+    }
+    db_free(reader);
+    store_close(race.writer);
 }

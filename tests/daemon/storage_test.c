@@ -180,6 +180,21 @@ static void mount_small_disk(const char *folder) {
         SKIP("this user cannot mount a small file system");
 }
 
+Test(storage, a_cache_that_came_with_a_containers_image) {
+    mount_small_disk(scratch_path("a"));
+    Rig rig = rig_start("a/image", NO_FLAGS);
+    compile_n(&rig.peer, 1);
+    rig_stop(&rig);
+    shell(text_of("cd %s && mkdir upper work merged", scratch_path("a")));
+    if (chdir(scratch_path("a")) != 0 ||
+        mount("overlay", "merged", "overlay", 0, "lowerdir=image,upperdir=upper,workdir=work") != 0)
+        SKIP("this user cannot mount an overlay");
+    rig.service.cache = scratch_path("a/merged/cache");
+    rig_resume(&rig, NO_FLAGS);
+    cr_assert(compile_n(&rig.peer, 1) && !compile_n(&rig.peer, 2) && compile_n(&rig.peer, 2));
+    rig_stop(&rig);
+}
+
 static void fill_disk(const char *path) {
     static const char BLOCK[4096];
     int fd = open(path, O_WRONLY | O_CREAT, 0600);

@@ -31,11 +31,12 @@ def test_each_compiler_compiles_whatever_the_cache_holds(trouble, weft, tmp_path
     assert "told to fail" in trouble()
 
 
-def test_a_daemon_with_other_options(trouble, weft):
+def test_a_daemon_with_other_options(trouble, weft, tmp_path):
     weft("stats")
     lines = trouble(WEFT_CACHE_DIR="elsewhere", WEFT_BASE="model.weft", WEFT_CACHE_SIZE="8M")
     assert all(f"{name} is" in lines for name in ("WEFT_CACHE_DIR", "WEFT_BASE", "WEFT_CACHE_SIZE"))
     assert "weft stop" in lines
+    assert "another client started" in trouble(under=["env", "-u", "WEFT_CACHE_DIR"], XDG_CACHE_HOME=tmp_path)
 
 
 def test_a_cache_that_cannot_be_written(trouble, tmp_path):

@@ -183,6 +183,13 @@ def test_a_missing_library_is_named_and_can_be_put_back(
     assert "hipRTC" in compiler_for("gfx942", **settings)
 
 
+def test_what_keeps_nvrtcs_companion_from_loading_is_named(weft, new_request, stand_in, tmp_path):
+    nvrtc = copy_to(stand_in, tmp_path / "libnvrtc.so.12")
+    (tmp_path / "libnvrtc-builtins.so.12.0").write_text("cut")
+    failed = weft("compile", new_request(), "--target", "sm_90", check=False, WEFT_NVRTC=nvrtc)
+    assert "libnvrtc-builtins.so.12.0: file too short" in failed.stderr
+
+
 @pytest.mark.parametrize("target", ["sm_89", "sm_90"])
 def test_fp8_with_an_nvrtc_from_before_12_1(target, weft, tmp_path, entry_of):
     request = tmp_path / "0.json"

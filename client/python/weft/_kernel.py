@@ -3,6 +3,7 @@
 import functools
 import itertools
 import json
+import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -274,7 +275,9 @@ def _text_of(request: Request) -> str:
 
 def wait_for_tiers() -> None:
     """Returns once the tiers that calls have asked for are made: for use before capturing or measuring."""
-    _native.wait_for_tiers()
+    waiter = threading.Thread(target=_native.wait_for_tiers, daemon=True)  # so that Ctrl-C is felt here
+    waiter.start()
+    waiter.join()
 
 
 def prefetch(request: Request, *, target: str | None = None) -> None:
