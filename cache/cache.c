@@ -314,14 +314,14 @@ bool cache_import(Cache *cache, const Bundle *bundle, Error *error) {
     return imported || fail(error, error->code, NULL, "nothing was imported: %s", error->message);
 }
 
-AuditCounts cache_verify(Cache *cache) {
-    AuditCounts counts = {.checked = bundle_count(&cache->base, TABLE_RECORD) +
-                                     bundle_count(&cache->base, TABLE_TUNING),
-                          .damaged = cache->base.count ? bundle_check(&cache->base) : 0};
+bool cache_verify(Cache *cache, AuditCounts *counts, Error *error) {
+    *counts = (AuditCounts){.checked = bundle_count(&cache->base, TABLE_RECORD) +
+                                       bundle_count(&cache->base, TABLE_TUNING),
+                            .damaged = cache->base.count ? bundle_check(&cache->base) : 0};
     for (int i = 0; i < STORE_COUNT; i++)
         if (cache->stores[i])
-            audit_verify(cache->stores[i], &counts);
-    return counts;
+            audit_verify(cache->stores[i], counts);
+    return !cache->stores[DISK] || counts->damaged || db_is_readable(store_db(cache->stores[DISK]), error);
 }
 
 bool cache_prune(Cache *cache, const Pruning *pruning, size_t *removed, Error *error) {

@@ -69,7 +69,8 @@ bool cache_flush(Cache *cache);
 void cache_put(Cache *cache, const Entry *entry, Origin origin);
 bool cache_put_tuning(Cache *cache, const Tuning *tuning, Error *error); // false unless it will last
 bool cache_import(Cache *cache, const Bundle *bundle, Error *error);     // checks it, and takes all or none
-AuditCounts cache_verify(Cache *cache);
+bool cache_verify(Cache *cache, AuditCounts *counts,
+                  Error *error); // fails if there is a file that it cannot read
 bool cache_prune(Cache *cache, const Pruning *pruning, size_t *removed, Error *error);
 
 #endif

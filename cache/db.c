@@ -101,6 +101,12 @@ bool db_refresh(Db *db) {
     return was_open || is_open;
 }
 
+static bool cannot_open(const Db *db, int status, Error *error) {
+    return fail(error, ERROR_IO, NULL,
+                "cannot open %s (%s), so it is left as it is; remove it to begin an empty cache", db->path,
+                lmdb_describe(status));
+}
+
 static int read_status(Db *db, TxnRead *read, void *context) {
     int status = LMDB_OVERTAKEN;
     size_t damaged_items = 0;
@@ -120,6 +126,19 @@ static int read_status(Db *db, TxnRead *read, void *context) {
 
 bool db_read(Db *db, TxnRead *read, void *context) {
     return read_status(db, read, context) == 0;
+}
+
+static void read_nothing(Txn *txn, void *context) {
+    (void)txn, (void)context;
+}
+
+bool db_is_readable(Db *db, Error *error) {
+    if (!db_file_bytes(db))
+        return true;
+    if (!folder_check(db->options.folder, error))
+        return false;
+    int status = read_status(db, read_nothing, NULL);
+    return !status || status == ENOENT || cannot_open(db, status, error);
 }
 
 bool db_is_suspect(const Db *db) {
@@ -202,8 +221,9 @@ static bool open_tenure(Db *db, size_t overdraft, Error *error) {
     int status = db->suspect ? examine(db) : 0;
     status = status ? status : open_writer(db, overdraft);
     db->damage = lmdb_is_damage(status) ? status : 0;
-    return !status || fail(error, ERROR_IO, NULL, "cannot open the cache in %s: %s", db->options.folder,
-                           lmdb_describe(status));
+    if (status && db->lock.data.st_size)
+        return cannot_open(db, status, error);
+    return !status || fail(error, ERROR_IO, NULL, "cannot create %s: %s", db->path, lmdb_describe(status));
 }
 
 bool db_lock(Db *db, int patience_ms, size_t overdraft, Error *error) {

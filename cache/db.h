@@ -35,6 +35,9 @@ bool db_read(Db *db, TxnRead *read, void *context);
 // Makes reads see the file that is at the path now. True if that is another than before.
 bool db_refresh(Db *db);
 
+// Fails if there is a file, and it cannot be opened.
+bool db_is_readable(Db *db, Error *error);
+
 bool db_is_suspect(const Db *db); // a read has met damage, which the next tenure will look into
 size_t db_limit(const Db *db);
 size_t db_file_bytes(const Db *db);

@@ -68,8 +68,9 @@ void upkeep_list(Call *call) {
 }
 
 static json_t *verify(Call *call, Error *error) {
-    (void)error;
-    AuditCounts counts = cache_verify(call->daemon->cache);
+    AuditCounts counts;
+    if (!cache_verify(call->daemon->cache, &counts, error))
+        return NULL;
     return json_pack("{s:I, s:I}", "checked", (json_int_t)counts.checked, "damaged",
                      (json_int_t)counts.damaged);
 }

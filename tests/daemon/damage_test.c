@@ -211,3 +211,21 @@ Test(damage, a_limit_on_the_address_space_is_no_damage) {
     cr_assert_eq(rig_logged(&rig, "warning"), 0, "%s", file_read(rig.service.log, NULL));
     rig_stop(&rig);
 }
+
+// It may be a later LMDB's, or the version may be a flipped bit. Neither is evidence.
+Test(damage, a_file_of_another_version_of_lmdb_is_left_and_fails_a_verify) {
+    enum { VERSION_AT = 20 };
+    Rig rig;
+    size_t size;
+    char *file = make_cache(&rig, NULL, &size);
+    file[VERSION_AT]++;
+    file_write(in_cache(&rig, "data.mdb"), file, size);
+    rig_resume(&rig, NO_FLAGS);
+    cr_assert(!compile_n(&rig.peer, 1) && compile_n(&rig.peer, 1));
+    peer_call(&rig.peer, "{'method':'cache_verify'}");
+    ASSERT_ERROR(&rig.peer, ERROR_IO, "is left as it is");
+    cr_assert_eq(memcmp(file_read(in_cache(&rig, "data.mdb"), NULL), file, size), 0);
+    unlink(in_cache(&rig, "data.mdb"));
+    cr_assert(!compile_n(&rig.peer, 2) && rig_stat(&rig, "cache_writable") && rig_stat(&rig, "entries") == 2);
+    rig_stop(&rig);
+}
