@@ -23,15 +23,15 @@ enum { KIB = 1024, MB = 1000000 };
      .shared_per_unit = (lds_kib) * KIB, .shared_per_block = ((lds_kib) > 192 ? 48 : (lds_kib) / 4) * KIB, \
      .banks = (lds_banks), .bank_bytes = 4, .read_quads = (quads), .line_bytes = (line), .sector_bytes = 64, \
      .cache_bytes = (cache_mb) * MB, .dies = (die_count), .is_untimed = true, \
-     .max_threads = UINT32_MAX}
+     .atomic_bytes = 4, .max_threads = UINT32_MAX}
 
 // A grid holds 2^31 - 1 blocks, and no block is smaller than a warp. Turing, with 64 KiB, is the last
 // without cp.async.
-#define NVIDIA(name, multiprocessors, threads, unit_kib, block_kib, cache_mb) \
+#define NVIDIA(name, multiprocessors, threads, unit_kib, block_kib, cache_mb, atomic) \
     {.family = (name), .wave = 32, .units = (multiprocessors), .threads_per_unit = (threads), \
      .shared_per_unit = (unit_kib) * KIB, .shared_per_block = (block_kib) * KIB, .banks = 32, .bank_bytes = 4, \
      .read_quads = IN_ORDER, .line_bytes = 128, .sector_bytes = 32, .cache_bytes = (cache_mb) * MB, .dies = 1, \
-     .stages_async = (unit_kib) > 64, .max_threads = (int64_t)INT32_MAX * 32}
+     .atomic_bytes = (atomic), .stages_async = (unit_kib) > 64, .max_threads = (int64_t)INT32_MAX * 32}
 
 // [lds] has these for gfx942, gfx950, gfx1100 and gfx1201. Older parts are taken to be like the first.
 static const char IN_ORDER[] = "01234567", IN_PAIRS[] = "05142736", IN_FOURS[] = "03561247";
@@ -61,12 +61,12 @@ static const struct {
     {"gfx1",   AMD("other AMD, wave 32", 32,  96, 1024, 64, 32, IN_ORDER, 128, 32, 1)},
     {"gfx",    AMD("other AMD, wave 64", 64, 304, 2048, 64, 32, IN_PAIRS, 128, 32, 1)},
 
-    {"sm_75", NVIDIA("Turing",        72, 1024,  64, 16,   6)},
-    {"sm_80", NVIDIA("Ampere",       108, 2048, 164, 40,  40)},
-    {"sm_90", NVIDIA("Hopper",       132, 2048, 228, 48,  50)},
-    {"sm_10", NVIDIA("Blackwell",    148, 2048, 228, 48, 126)},
-    {"host",  NVIDIA("host",         132, 2048, 228, 48,  50)},
-    {"",      NVIDIA("other NVIDIA", 128, 1536, 100, 24,  50)},
+    {"sm_75", NVIDIA("Turing",        72, 1024,  64, 16,   6,  4)},
+    {"sm_80", NVIDIA("Ampere",       108, 2048, 164, 40,  40,  4)},
+    {"sm_90", NVIDIA("Hopper",       132, 2048, 228, 48,  50, 16)},
+    {"sm_10", NVIDIA("Blackwell",    148, 2048, 228, 48, 126, 16)},
+    {"host",  NVIDIA("host",         132, 2048, 228, 48,  50, 16)},
+    {"",      NVIDIA("other NVIDIA", 128, 1536, 100, 24,  50,  4)},
 };
 // clang-format on
 

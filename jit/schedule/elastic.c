@@ -137,7 +137,7 @@ static Draft *add_phase(const Builder *b, const char *title, int element_count) 
 
 static void finish_phase(const Builder *b, const Draft *draft) {
     Phase *phase = draft->phase;
-    FOR_EACH_OPERAND (operand, b->nest)
+    for (int operand = SRC; operand < OPERAND_SLOTS; operand++)
         if (draft->access[operand][0].offset) {
             bool is_shared = phase_is_shared(phase, operand);
             phase->transfers[operand] =
@@ -150,7 +150,7 @@ static void finish_phase(const Builder *b, const Draft *draft) {
 // Deals out `columns` items in each of an operand's rows, with its own fastest axes first.
 static Item deal_items(const Builder *b, Phase *phase, int operand, const Runs *runs, Expr *columns) {
     ExprPool *pool = b->pool;
-    int threads = b->goal->threads, axes[MAX_RANK], count = 0;
+    int threads = b->goal->threads, axes[MAX_RANK] = {0}, count = 0;
     Expr *items = expr_opaque(pool, expr_mul(pool, runs->rows, columns), 0, b->box.capacity);
     phase->rounds = whole(b, divide_up(b, items, threads * phase->batch), NULL);
     phase->steps = (int)max64(phase->rounds->high, 2) * phase->batch;

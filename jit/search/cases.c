@@ -85,7 +85,7 @@ static Assumption assume(const Request *request, const Nest *declared, const Bel
             continue;
         Value variable = program_var(program, i);
         Expr *value = expr_from_value(pool, variable);
-        int64_t unit = saturating_product(beliefs[i].multiple, program->variables[i].multiple);
+        int64_t unit = max64(saturating_product(beliefs[i].multiple, program->variables[i].multiple), 1);
         if (beliefs[i].is_pinned) {
             values[i] = expr_const(pool, program_typical(program, variable));
             holds = expr_and(pool, holds, expr_inside(pool, expr_sub(pool, value, values[i]), one));

@@ -45,6 +45,7 @@ Test(general, the_elastic_route_moves_any_box) {
         {"{" VARS4 PERMUTED("u8", "['A', 'B', 'C', 'D']", "[3, 2, 1, 0]") "}", "gfx90a"},
         {"{" VARS4 PERMUTED("f32", "['A', 'B', 'C', 'D']", "[0, 2, 1, 3]") ", 'dst': {'dtype': 'bf16'}}",
          "sm_90"},
+        {"{" VARS3 PERMUTED("bf16", "['A', 'B', 'C']", "[1, 2, 0]") ", 'mode': 'add'}", "sm_90"},
         {"{" VARS3 PERMUTED("c64", "['A', 'B', 'C']", "[2, 0, 1]") "}", "gfx1100"},
         {"{" VARS3 "'src': {'dtype': 'u8', 'shape': ['A', 'B', 'C'], 'chain': [{'op': 'flip', 'dim': 1},"
          " {'op': 'pad', 'dim': 0, 'left': 1, 'right': 2}]}, 'dst': {'dtype': 'f32'}, 'pad_value': 7}",

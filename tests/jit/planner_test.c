@@ -202,3 +202,17 @@ Test(planner, each_failed_allocation_is_an_error) {
     }
     cr_expect_gt(failures, 5);
 }
+
+Test(planner, an_add_uses_the_widest_atomics_of_its_target) {
+    static const struct {
+        const char *target;
+        int bytes;
+    } CASES[] = {{"sm_90", 16}, {"sm_80", 4}, {"gfx942", 4}};
+    for (size_t i = 0; i < sizeof CASES / sizeof *CASES; i++) {
+        Trial trial;
+        trial_open_text(&trial, "{'src': {'dtype': 'f16', 'shape': [100000000]}, 'mode': 'add'}", NULL,
+                        CASES[i].target, NULL);
+        cr_expect_eq(trial_emit(&trial).widest_store, CASES[i].bytes, "%s", trial.plan.text);
+        trial_close(&trial);
+    }
+}
