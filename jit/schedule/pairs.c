@@ -9,7 +9,8 @@ bool pairs_allow(const Plan *plan) {
     if (!nest->is_mirrored)
         return true;
     // Where rows are not aligned, whole words go faster singly than in vectors: on an H100, by up to a fifth.
-    if (goal_element_size(plan->goal, DST) >= 4 && (plan->covering || plan->edges == EDGES_PEELED))
+    bool gathers = plan->covering || plan->edges == EDGES_PEELED || (plan->width == 1 && plan->depth > 1);
+    if (gathers && goal_element_size(plan->goal, DST) >= 4)
         return false;
     return plan->staged && !nest->merged_dst && plan->edges != EDGES_SHIFTED &&
            plan->extent[nest->mirror[0]] == plan->extent[nest->mirror[1]];
