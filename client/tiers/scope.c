@@ -1,6 +1,7 @@
 #include "client/tiers/scope.h"
 
 #include "client/status.h"
+#include "protocol/base/json_text.h"
 #include "protocol/base/integers.h"
 #include "protocol/request/parse.h"
 
@@ -88,7 +89,7 @@ bool scope_request(const Scope *scope, const weft_layout *layout, const char *js
     if (!request_load_json(json, strlen(json), &request, error))
         return false;
     if (narrow(scope, layout, request))
-        *narrowed = json_dumps(request, JSON_COMPACT);
+        *narrowed = json_text_write(request, 0);
     json_decref(request);
     return *narrowed || status_no_memory(error);
 }
