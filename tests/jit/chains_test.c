@@ -95,21 +95,34 @@ static void check_chains(uint64_t first_seed, const char *target, const char *pl
         cr_expect_gt(draw.reached[kind], 0, "no %s plan was reached", KIND_NAMES[kind]);
 }
 
-// Scaling shows an element that is read after it was written, or written twice.
-Test(chains, in_place_with_any_candidate) {
+// B = 3 B, or B = A B. Scaling shows an element that is read after it was written, or written twice.
+static json_t *scaling_in_place(Dice *dice) {
+    RandomShape shape = random_shape(dice, MOST_INDICES);
+    int tables = 0;
+    json_t *view = random_view(dice, shape, (RandomViewOptions){dice_below(dice, 4), true, &tables});
+    json_object_set_new(view, "buffer", json_string("both"));
+    json_object_set_new(view, "dtype", json_string(dice_chance(dice, 50) ? "f16" : "f32"));
+    if (dice_chance(dice, 50))
+        return json_pack("{sososi}", "src", json_deep_copy(view), "dst", view, "scale", 3);
+    json_t *other = random_view(dice, shape, (RandomViewOptions){dice_below(dice, 4), false, NULL});
+    json_object_set_new(other, "dtype", json_string("f16"));
+    return json_pack("{sososo}", "src", other, "scale", json_deep_copy(view), "dst", view);
+}
+
+// With any candidate; or with variables, and then the planner's choice.
+Test(chains, in_place) {
     Draw draw = {0};
     for (draw.seed = 0; draw.seed < (uint64_t)CASES / 2 * trial_scale(); draw.seed++) {
         Dice dice = {draw.seed};
-        json_t *view = random_view(&dice, random_shape(&dice, MOST_INDICES),
-                                   (RandomViewOptions){dice_below(&dice, 4), true, NULL});
-        json_object_set_new(view, "buffer", json_string("both"));
-        json_object_set_new(view, "dtype", json_string(draw.seed % 2 ? "f16" : "f32"));
-        json_t *request = json_pack("{sOsosi}", "src", view, "dst", view, "scale", 3);
-        trial_open(&draw.trial, request, NULL, draw.seed % 3 ? "sm_90" : "gfx90a", NULL);
-        trial_call(&draw.trial, redraw_routes, &draw);
+        json_t *request = scaling_in_place(&dice);
+        json_t *values = draw.seed % 3 == 0 ? random_variables(&dice, request) : NULL;
+        trial_open(&draw.trial, request, values, draw.seed % 2 ? "sm_90" : "gfx90a", NULL);
+        if (!values)
+            trial_call(&draw.trial, redraw_routes, &draw);
         trial_run(&draw.trial, draw.seed);
         trial_close(&draw.trial);
         json_decref(request);
+        json_decref(values);
     }
 }
 
