@@ -244,7 +244,7 @@ static const Node *decode_for_copy(Graph *graph, const Node *element) {
 }
 
 static int whole_view(Graph *graph, const char *name, const View *view, Value pad_bits) {
-    const Node *subscripts[MAX_RANK];
+    const Node **subscripts = ARENA_NEW(graph->program->arena, const Node *, graph->axis_count);
     for (int k = 0; k < graph->axis_count; k++)
         subscripts[k] = graph_axis(graph, k);
     return graph_operand(graph, graph_add_view(graph, name, view, pad_bits), subscripts);

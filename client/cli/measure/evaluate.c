@@ -193,7 +193,7 @@ static Estimate fold(Evaluator *e, const Node *node) {
 }
 
 static Estimate evaluate_reduction(Evaluator *e, const Node *node) {
-    int64_t count = evaluator_count(e, node->over), saved[MAX_RANK];
+    int64_t count = evaluator_count(e, node->over), saved[MAX_RANK] = {0};
     if (count == 0)
         return exactly(node_empty_reduction(node));
     if (count > e->steps_left)

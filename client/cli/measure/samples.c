@@ -173,7 +173,7 @@ Samples samples_take(Arena *arena, const Trial *trial) {
     for (Evaluator *evaluator = evaluators; evaluator < evaluators + request->move_count; evaluator++)
         for (int k = 0; k < evaluator->graph->store_count; k++) {
             const Store *store = &evaluator->graph->stores[k];
-            int64_t share = steps_left / stores--;
+            int64_t share = steps_left / max64(stores--, 1);
             evaluator_restart(evaluator, share);
             if (evaluator_count(evaluator, store->axes) == 0)
                 continue;

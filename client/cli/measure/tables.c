@@ -37,7 +37,7 @@ static void demand_subscripts(const Graph *graph, const int64_t *results, int op
 
 // What is compared with an axis, or looked up by one, should lie along it.
 static Demand along_axis(const Graph *graph, const int64_t *results, const Node *node) {
-    if (node->op != NODE_AXIS)
+    if (!node || node->op != NODE_AXIS)
         return (Demand){.bound = UNBOUNDED};
     return (Demand){true, .bound = results[graph->axes[node->number].length] + 1};
 }
