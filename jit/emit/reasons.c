@@ -46,6 +46,22 @@ static const char *why_staged(const Route *route) {
         route_widest(route, SRC), route_widest(route, DST));
 }
 
+// How an operand's elements lie along the destination's fastest axis.
+static const char *spacing(const Route *route, int operand) {
+    const Nest *nest = route->goal.nest;
+    const Expr *step = nest->axes[0].step[operand];
+    int64_t stride = nest->axes[0].stride[operand];
+    if (step && !expr_is_const(step))
+        return "as far apart as the variables say";
+    if (stride == 1)
+        return step ? "side by side" : "mostly side by side";
+    if (!step)
+        return "at uneven distances";
+    if (stride == 0)
+        return "in one place";
+    return FORMAT(route, "%" PRId64 " bytes apart", saturating_product(stride, nest->operands[operand].size));
+}
+
 static const char *why_direct(const Route *route) {
     const Nest *nest = route->goal.nest;
     int fastest = nest->operands[SRC].order[0];
@@ -58,8 +74,11 @@ static const char *why_direct(const Route *route) {
             "time, and rearranges them itself",
             route->plan.depth, route_widest(route, SRC));
     if (fastest == 0)
-        return "i0 is the fastest axis on both sides, so neighbouring threads use neighbouring bytes without "
-               "shared memory";
+        return FORMAT(
+            route,
+            "i0 is the fastest axis on both sides, so shared memory has nothing to reorder: along it "
+            "the source's elements lie %s, and the destination's %s",
+            spacing(route, SRC), spacing(route, DST));
     return FORMAT(route,
                   "although the source's fastest axis is i%d, the model expects reading across it, %" PRId64
                   " bytes apart, to cost less than a trip through shared memory",

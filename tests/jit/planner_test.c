@@ -185,6 +185,30 @@ Test(planner, explain_shows_shapes_indices_the_grid_and_the_schedule) {
     arena_free(&arena);
 }
 
+Test(planner, explain_says_how_far_apart_a_direct_plan_finds_its_elements) {
+    static const char *const CASES[][2] = {
+        {"}", "lie side by side, and the destination's side by side"},
+        {", 'strides': [64]}", "lie 256 bytes apart, and the destination's side by side"},
+        {", 'strides': [0]}, 'dst': {'strides': [-8], 'offset': 800000}",
+         "in one place, and the destination's 32 bytes apart"},
+        {", 'strides': ['S']}, 'vars': {'S': {'max': 99}}", "as far apart as the variables say"},
+        {", 'chain': [{'op': 'gather', 'dim': 0, 'table': 't', 'length': 99999}]}",
+         "lie at uneven distances"},
+    };
+    for (size_t i = 0; i < sizeof CASES / sizeof *CASES; i++) {
+        char json[256];
+        snprintf(json, sizeof json, "{'src': {'dtype': 'f32', 'shape': [100000]%s}", CASES[i][0]);
+        Arena arena = {0};
+        Request request = parse(&arena, json);
+        const char *text;
+        Error error;
+        cr_assert(
+            jit_explain(&arena, &request, &(JitOptions){toolchain_target("sm_90"), NULL}, &text, &error));
+        cr_expect_not_null(strstr(text, CASES[i][1]), "no '%s' in\n%s", CASES[i][1], text);
+        arena_free(&arena);
+    }
+}
+
 Test(planner, each_failed_allocation_is_an_error) {
     int failures = 0;
     for (bool done = false; !done; failures++) {
