@@ -5,38 +5,37 @@
 #include <math.h>
 
 // What a written byte costs memory beside a read one. And what memory loses at the start of each run, in
-// bytes: less if the next block goes on with the run, and more if a written run does not fill its sectors.
-static const double WRITE_WEIGHT = 1.04;
-static const double READ_WEIGHT = 0.87;
-static const double READ_RUN = 11;
-static const double WRITE_RUN = 11;
-static const double CONTINUED_READ = 0.83;
-static const double CONTINUED_WRITE = 0.34;
-static const double RAGGED_RUN = 9.3;
+// bytes: for a written run less if the next block goes on with it, and more if it does not fill its sectors.
+static const double WRITE_WEIGHT = 1.09;
+static const double READ_WEIGHT = 0.82;
+static const double READ_RUN = 8.7;
+static const double WRITE_RUN = 13;
+static const double CONTINUED_WRITE = 0.35;
+static const double RAGGED_RUN = 8.5;
 
 // In cycles between a unit and the cache: a sector loaded, a sector stored, one that is stored in part, a
 // line that a store touches, and an atomic of one lane.
-static const double LOADED_SECTOR = 0.17;
-static const double STORED_SECTOR = 0.35;
-static const double PARTIAL_SECTOR = 0.68;
-static const double STORED_LINE = 3.1;
-static const double ATOMIC = 1;
+static const double LOADED_SECTOR = 0.097;
+static const double STORED_SECTOR = 0.29;
+static const double PARTIAL_SECTOR = 0.38;
+static const double STORED_LINE = 5.2;
+static const double ATOMIC = 4.7;
 
 // In cycles of the first cache: a line that an access touches, and a word from each lane in shared memory.
-static const double TOUCHED_LINE = 1.5;
-static const double SHARED_WORD = 0.6;
+static const double TOUCHED_LINE = 1.6;
+static const double SHARED_WORD = 0.44;
 
 // In instructions: a thread's start, a division of indices, an access with its address, moving a staged
 // vector, and putting a packed element in its place.
-static const double START = 38;
-static const double DIVISION = 12;
-static const double ACCESS = 4.9;
-static const double STAGED_MOVE = 12;
-static const double PACKING = 0.87;
+static const double START = 60;
+static const double DIVISION = 6.3;
+static const double ACCESS = 3.5;
+static const double STAGED_MOVE = 17;
+static const double PACKING = 0.59;
 
 // Of a load that waits for another, beside one that does not; and of reading a row again from the cache.
-static const double LATER_WAIT = 0.61;
-static const double SECOND_READING = 0.085;
+static const double LATER_WAIT = 1.4;
+static const double SECOND_READING = 0.17;
 
 // The instructions for one point of these axes.
 struct Work {
@@ -121,10 +120,11 @@ Model *model_new(const Probe *probe, const Chip *chip) {
             add_work(model, node->b->axes, 10); // the shared reciprocal
         model->depth = (int)max64(model->depth, sweep->facts[node->id].depth);
         model->height = (int)max64(model->height, sweep->facts[node->id].height);
+        model->values_wait |= node->op == NODE_DIV && node->axes && !divides_exactly(node);
         if (node->type == TYPE_F64)
             model->value_words = 2;
     }
-    model->values_wait = model->height > 0;
+    model->values_wait |= model->height > 0;
     for (int s = 0; s < sweep->store_count; s++)
         model->values_wait |= sweep->store_count > 1 && sweep->stores[s]->combine != COMBINE_SET;
     return model;
@@ -295,8 +295,8 @@ static double memory_bytes(const Tiling *tiling, int index, const Layout *layout
     const Stream *stream = &tiling->spread->braid->sweep->streams[index];
     double asked = layout->tile_elements * DTYPES[stream->view->dtype].bits / 8;
     double lost = stream->is_written ? WRITE_RUN + RAGGED_RUN * layout->tile.misalignment : READ_RUN;
-    if (layout->is_continued)
-        lost *= stream->is_written ? CONTINUED_WRITE : CONTINUED_READ;
+    if (stream->is_written && layout->is_continued)
+        lost *= CONTINUED_WRITE;
     double weight = stream->is_written ? WRITE_WEIGHT : READ_WEIGHT + SECOND_READING * (passes - 1);
     return tiling->model->bytes[SIZES_LARGE][index] * (weight + layout->tile.runs * lost / asked);
 }

@@ -12,7 +12,7 @@ typedef struct {
     struct Work *work;
     int work_count, depth, height; // the last two are the most in Facts
     int value_words;               // registers that a real takes
-    bool values_wait;              // for a reduction, before they are used again
+    bool values_wait;              // for a reduction, or for a batch of divisions
 } Model;
 
 Model *model_new(const Probe *probe, const Chip *chip);

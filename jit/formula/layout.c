@@ -24,6 +24,9 @@ static int64_t lowest_bit(int64_t a, int64_t b) {
 static int64_t provable_run(const Sweep *sweep, int operand, int axis) {
     ExprPool *pool = sweep->pool;
     Expr *offset = sweep->sites[operand].offset, *point[MAX_RANK];
+    for (int dim = 0; dim < operand_view(sweep->graph, operand)->shape.rank; dim++)
+        if (sweep->facts[sweep->graph->operands[operand].subscripts[dim]->id].read_axes & bit(axis))
+            return 1;
     for (int k = 0; k < sweep->graph->axis_count; k++)
         point[k] = expr_axis(pool, k, sweep->lengths[k]);
     for (int64_t run = MOST_VECTOR_ELEMENTS; offset && run > 1; run /= 2) {

@@ -10,10 +10,24 @@ static int64_t evaluate(ExprPool *pool, Expr *e, const int64_t *variables, const
     return expr_evaluate(pool, e, &(Point){.axes = axes, .variables = variables});
 }
 
+// A table whose entries are split into a page and a place in it is taken to fill its pages in order, as a
+// prefill does. Any plan is right for any entries.
+static void find_paged_tables(Probe *probe) {
+    const Sweep *sweep = probe->sweep;
+    probe->counts_up = ARENA_NEW(sweep->pool->arena, bool, sweep->graph->node_count);
+    for (int i = 0; i < sweep->node_count; i++) {
+        const Node *node = sweep->nodes[i];
+        if (node->op == NODE_MOD && node->a->op == NODE_DECODE && __builtin_popcountll(node->a->axes) == 1 &&
+            !node->b->axes)
+            probe->counts_up[node->a->id] = true;
+    }
+}
+
 Probe *probe_new(const Sweep *sweep) {
     ExprPool *pool = sweep->pool;
     Probe *probe = ARENA_NEW(pool->arena, Probe, 1);
     probe->sweep = sweep;
+    find_paged_tables(probe);
     probe->values = ARENA_NEW(pool->arena, int64_t, sweep->graph->node_count);
     probe->found_at = ARENA_NEW(pool->arena, int, sweep->graph->node_count);
     for (Sizes sizes = 0; sizes < SIZES_COUNT; sizes++) {
@@ -50,7 +64,9 @@ static int64_t value_at(Probe *probe, const Node *node, const int64_t *point) {
         return probe->values[node->id];
     Expr *index = probe->sweep->facts[node->id].index;
     int64_t value = scattered(node, point);
-    if (index) {
+    if (probe->counts_up[node->id]) {
+        value = point[__builtin_ctzll(node->axes)];
+    } else if (index) {
         value = evaluate(probe->sweep->pool, index, probe->variables, point);
     } else if (node->op >= NODE_ADD && !node_is_reduction(node) && node->a->type == TYPE_INTEGER) {
         const Node *inputs[] = {node->a, node->b, node->c};

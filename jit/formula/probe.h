@@ -15,12 +15,13 @@ typedef struct {
     // other could be proved.
     int64_t variables[MAX_VARIABLES], odd_lengths[MAX_RANK];
     int64_t *values; // by node
+    bool *counts_up; // likewise
     int *found_at, point_count;
 } Probe;
 
 Probe *probe_new(const Sweep *sweep);
 
-// In elements. Whatever comes from memory is taken to be scattered.
+// In elements. Whatever comes from memory is taken to be scattered, unless it `counts_up`.
 int64_t probe_offset(Probe *probe, int operand, const int64_t *point);
 
 #endif

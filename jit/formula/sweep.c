@@ -66,6 +66,21 @@ static Member *leader_of(Member *member) {
     return member;
 }
 
+// Different elements of it, such as the fields of a record, may still share sectors.
+static bool read_one_buffer(const Graph *graph, const Member *a, const Member *b) {
+    bool is_read[MAX_BUFFERS] = {false}, is_shared = false;
+    for (int pass = 0; pass < 2; pass++)
+        for (int id = 0; id < graph->node_count; id++) {
+            const Node *node = graph->nodes[id];
+            if (node->op != NODE_READ || !node->axes || !(pass ? b : a)->uses[id])
+                continue;
+            bool *entry = &is_read[operand_view(graph, (int)node->number)->buffer];
+            is_shared |= pass && *entry;
+            *entry |= !pass;
+        }
+    return is_shared;
+}
+
 static bool belong_together(const Graph *graph, Member *a, Member *b) {
     uint64_t a_span = leader_of(a)->span, b_span = leader_of(b)->span, common = a_span & b_span;
     bool nest = common == a_span || common == b_span;
@@ -81,7 +96,7 @@ static bool belong_together(const Graph *graph, Member *a, Member *b) {
             (nest && node->axes && a->uses[id] && b->uses[id]))
             return true;
     }
-    return false;
+    return a_span == b_span && read_one_buffer(graph, a, b);
 }
 
 // 1 if the store has a point to run at and an element to write.

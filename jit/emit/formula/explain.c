@@ -96,11 +96,12 @@ static void explain_slowness(Printer *printer, const SweepPlan *plan, const Chip
                 printer,
                 "slow: no thread can be shown to own whole bytes of %s, so its bits are set atomically",
                 view_name(sweep, stream));
-        else if (stream->combine == COMBINE_SET && access_bytes(spread, i, &layout) < 4)
-            print_line(printer,
-                       "slow: the offsets of %s cannot be shown to be aligned. If a length is a variable, "
-                       "declare its `multiple`",
-                       view_name(sweep, stream));
+        else if (stream->combine == COMBINE_SET && access_bytes(spread, i, &layout) < 4 &&
+                 layout.staged_width * DTYPES[stream->view->dtype].bits < 32)
+            print_line(
+                printer, "slow: the offsets of %s cannot be shown to be aligned%s", view_name(sweep, stream),
+                sweep->pool->program->variable_count ? ". If a length is a variable, declare its `multiple`"
+                                                     : "");
     }
 }
 
