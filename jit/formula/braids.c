@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum { MOST_BRAIDS = 6, LIGHT_SHARE = 8 };
+enum { MOST_BRAIDS = 6 };
 
 typedef enum { FUSE_ALL, FUSE_CONTIGUOUS, FUSE_SLOW, FUSE_COUNT } Fusing;
 
@@ -17,14 +17,6 @@ typedef struct {
     int64_t (*strides)[MAX_RANK]; // by stream and axis; 0 where it does not move
     uint64_t fastest;             // the axes along which some heavy stream has its least stride
 } Axes;
-
-bool stream_is_heavy(const Model *model, int stream) {
-    const double *bytes = model->bytes[SIZES_LARGE];
-    for (int i = 0; i < model->probe->sweep->stream_count; i++)
-        if (bytes[i] > LIGHT_SHARE * bytes[stream])
-            return false;
-    return true;
-}
 
 static void measure_axes(Axes *axes) {
     const Sweep *sweep = axes->sweep;

@@ -7,7 +7,4 @@
 // At least one, each with its strides measured. The first has the fewest strands.
 Braid *braids_of(const Model *model, Probe *probe, int *count);
 
-// Whether a stream moves enough of the sweep's bytes for its order to matter.
-bool stream_is_heavy(const Model *model, int stream);
-
 #endif

@@ -1,6 +1,5 @@
 #include "jit/formula/climb.h"
 
-#include "jit/formula/braids.h"
 #include "protocol/base/integers.h"
 
 #include <math.h>

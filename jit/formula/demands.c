@@ -4,38 +4,41 @@
 
 #include <math.h>
 
-// What a written byte costs memory beside a read one. And what memory loses at the start of each run, in
-// bytes: for a written run less if the next block goes on with it, and more if it does not fill its sectors.
-static const double WRITE_WEIGHT = 1.09;
-static const double READ_WEIGHT = 0.82;
-static const double READ_RUN = 8.7;
-static const double WRITE_RUN = 13;
-static const double CONTINUED_WRITE = 0.35;
-static const double RAGGED_RUN = 8.5;
+// What a byte costs memory, written and read. And what memory loses at the start of each run, in bytes: more
+// if the run begins within a sector, less if it is written and the next block goes on with it, and less in a
+// stream that is light enough to stay in the cache.
+static const double WRITE_WEIGHT = 1.11;
+static const double READ_WEIGHT = 0.79;
+static const double READ_RUN = 21;
+static const double WRITE_RUN = 33;
+static const double CONTINUED_WRITE = 0.49;
+static const double RAGGED_READ = 13;
+static const double RAGGED_WRITE = 26;
+static const double LIGHT_RUN = 0.38;
 
 // In cycles between a unit and the cache: a sector loaded, a sector stored, one that is stored in part, a
 // line that a store touches, and an atomic of one lane.
-static const double LOADED_SECTOR = 0.097;
-static const double STORED_SECTOR = 0.29;
-static const double PARTIAL_SECTOR = 0.38;
-static const double STORED_LINE = 5.2;
-static const double ATOMIC = 4.7;
+static const double LOADED_SECTOR = 0.082;
+static const double STORED_SECTOR = 0.36;
+static const double PARTIAL_SECTOR = 0.34;
+static const double STORED_LINE = 5.8;
+static const double ATOMIC = 1;
 
 // In cycles of the first cache: a line that an access touches, and a word from each lane in shared memory.
-static const double TOUCHED_LINE = 1.6;
-static const double SHARED_WORD = 0.44;
+static const double TOUCHED_LINE = 2.1;
+static const double SHARED_WORD = 0.31;
 
 // In instructions: a thread's start, a division of indices, an access with its address, moving a staged
 // vector, and putting a packed element in its place.
-static const double START = 60;
-static const double DIVISION = 6.3;
-static const double ACCESS = 3.5;
-static const double STAGED_MOVE = 17;
-static const double PACKING = 0.59;
+static const double START = 45;
+static const double DIVISION = 9.1;
+static const double ACCESS = 4.2;
+static const double STAGED_MOVE = 20;
+static const double PACKING = 0.55;
 
 // Of a load that waits for another, beside one that does not; and of reading a row again from the cache.
-static const double LATER_WAIT = 1.4;
-static const double SECOND_READING = 0.17;
+static const double LATER_WAIT = 0.71;
+static const double SECOND_READING = 0.16;
 
 // The instructions for one point of these axes.
 struct Work {
@@ -128,6 +131,15 @@ Model *model_new(const Probe *probe, const Chip *chip) {
     for (int s = 0; s < sweep->store_count; s++)
         model->values_wait |= sweep->store_count > 1 && sweep->stores[s]->combine != COMBINE_SET;
     return model;
+}
+
+bool stream_is_heavy(const Model *model, int stream) {
+    enum { LIGHT_SHARE = 8 };
+    const double *bytes = model->bytes[SIZES_LARGE];
+    for (int i = 0; i < model->probe->sweep->stream_count; i++)
+        if (bytes[i] > LIGHT_SHARE * bytes[stream])
+            return false;
+    return true;
 }
 
 // A spread at one set of sizes.
@@ -293,12 +305,15 @@ static double rough_cycles(const Tiling *tiling, const Demands *demands) {
 // Memory gives each byte once, however many tiles ask the cache for it.
 static double memory_bytes(const Tiling *tiling, int index, const Layout *layout, double passes) {
     const Stream *stream = &tiling->spread->braid->sweep->streams[index];
+    double bytes = tiling->model->bytes[SIZES_LARGE][index], ragged = layout->tile.misalignment;
     double asked = layout->tile_elements * DTYPES[stream->view->dtype].bits / 8;
-    double lost = stream->is_written ? WRITE_RUN + RAGGED_RUN * layout->tile.misalignment : READ_RUN;
+    double lost = stream->is_written ? WRITE_RUN + RAGGED_WRITE * ragged : READ_RUN + RAGGED_READ * ragged;
     if (stream->is_written && layout->is_continued)
         lost *= CONTINUED_WRITE;
+    if (!stream_is_heavy(tiling->model, index))
+        lost *= LIGHT_RUN;
     double weight = stream->is_written ? WRITE_WEIGHT : READ_WEIGHT + SECOND_READING * (passes - 1);
-    return tiling->model->bytes[SIZES_LARGE][index] * (weight + layout->tile.runs * lost / asked);
+    return bytes * (weight + layout->tile.runs * lost / asked);
 }
 
 static void add_stream(const Tiling *tiling, Spread *spread, int index, bool chooses_staging,

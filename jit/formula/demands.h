@@ -17,6 +17,9 @@ typedef struct {
 
 Model *model_new(const Probe *probe, const Chip *chip);
 
+// Whether a stream moves enough of the sweep's bytes for its order to matter.
+bool stream_is_heavy(const Model *model, int stream);
+
 // At large sizes.
 typedef struct {
     double memory_bytes;          // with what short runs waste

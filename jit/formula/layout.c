@@ -2,8 +2,13 @@
 
 #include "protocol/base/integers.h"
 
+#include <math.h>
+
 // Only its factors of 2 matter, up to this.
 enum { BEST_ALIGNMENT = 1 << 12 };
+
+// Of a subscript, that are looked into.
+enum { MOST_TERMS = 6 };
 
 static int64_t offset_at(Probe *probe, int operand, const Strand *strand, int64_t position) {
     int64_t point[MAX_RANK] = {0};
@@ -19,13 +24,21 @@ static int64_t lowest_bit(int64_t a, int64_t b) {
     return (a | b) & -(a | b);
 }
 
+// Whether a subscript depends on an axis other than by adding an index expression.
+static bool hides_axis(const Sweep *sweep, const Node *node, int axis, int terms) {
+    if (!(node->axes & bit(axis)) || sweep->facts[node->id].index)
+        return false;
+    return terms == 0 || (node->op != NODE_ADD && node->op != NODE_SUB) ||
+           hides_axis(sweep, node->a, axis, terms - 1) || hides_axis(sweep, node->b, axis, terms - 1);
+}
+
 // Neighbours along an axis may be neighbours in memory at the points that were tried, and yet not everywhere,
 // as in a roll. Gives how many of them provably lie at fixed distances.
 static int64_t provable_run(const Sweep *sweep, int operand, int axis) {
     ExprPool *pool = sweep->pool;
     Expr *offset = sweep->sites[operand].offset, *point[MAX_RANK];
     for (int dim = 0; dim < operand_view(sweep->graph, operand)->shape.rank; dim++)
-        if (sweep->facts[sweep->graph->operands[operand].subscripts[dim]->id].read_axes & bit(axis))
+        if (hides_axis(sweep, sweep->graph->operands[operand].subscripts[dim], axis, MOST_TERMS))
             return 1;
     for (int k = 0; k < sweep->graph->axis_count; k++)
         point[k] = expr_axis(pool, k, sweep->lengths[k]);
@@ -45,7 +58,7 @@ static int64_t provable_run(const Sweep *sweep, int operand, int axis) {
 static int64_t measure_strand(Probe *probe, int operand, const Strand *strand, int64_t *of_bit) {
     int64_t origin = offset_at(probe, operand, strand, 0), length = 1, alignment = BEST_ALIGNMENT;
     int64_t step = offset_at(probe, operand, strand, 1) - origin;
-    if (abs64(step) == 1)
+    if (abs64(step) <= 1)
         alignment = provable_run(probe->sweep, operand, strand->axes[0]);
     for (int i = 0; i < strand->count && length < INT32_MAX; i++) {
         int64_t jump = offset_at(probe, operand, strand, length) - origin;
@@ -124,7 +137,8 @@ typedef struct {
     int count;
     int64_t alignment; // of the tile's first element
     int64_t next_tile; // about how far that lies from the next block's
-    int copies;        // members that are not a step
+    double overhang;
+    int copies; // members that are not a step
 } Steps;
 
 static void add_step(Steps *steps, Step step) {
@@ -145,7 +159,7 @@ static void find_steps(Steps *steps, const Spread *spread, int stream) {
     bool is_first = true;
     steps->alignment = strides->alignment;
     steps->copies = strides->member_stride ? 1 : members;
-    add_step(steps, (Step){strides->member_stride, members, BY_SLOT});
+    steps->overhang = 1;
     for (int s = 0; s < braid->count; s++) {
         Digits digits = spread->digits[s];
         bool has_more = braid->strands[s].length->high > digits_extent(digits), leads = is_first && has_more;
@@ -155,6 +169,11 @@ static void find_steps(Steps *steps, const Spread *spread, int stream) {
         const int counts[] = {digits.width, digits.lanes, digits.waves, digits.depth},
                   by[] = {BY_SLOT, BY_LANE, BY_WAVE, BY_SLOT};
         const int64_t *stride = strides->of_bit[s];
+        if (members > 1 && *stride && *stride == strides->member_stride &&
+            digits.width > 1) { // a sliding window
+            steps->overhang = (double)(digits.width + members - 1) / digits.width;
+            members = 1;
+        }
         int odd = 1;
         for (int i = 0; i < 4; i++)
             for (odd = counts[i]; odd % 2 == 0; odd /= 2)
@@ -166,6 +185,7 @@ static void find_steps(Steps *steps, const Spread *spread, int stream) {
         if (has_more)
             steps->alignment = lowest_bit(steps->alignment, stride[0] | stride[1]);
     }
+    add_step(steps, (Step){members > 1 ? strides->member_stride : 0, members, BY_SLOT});
 }
 
 // The widest aligned vector that the steps of one kind fill.
@@ -209,6 +229,7 @@ Layout layout_of(const Spread *spread, int stream, const Chip *chip) {
         layout.elements *= step->by == BY_SLOT ? step->count : 1;
         layout.tile_elements *= step->count;
     }
+    layout.elements = (int)ceil(layout.elements * steps.overhang);
     layout.width = widest_vector(&steps, BY_SLOT, min64(most, MOST_VECTOR_ELEMENTS));
     layout.staged_width = widest_vector(&steps, BY_ANY, min64(most, MOST_VECTOR_ELEMENTS));
     layout.width_in_tile = 1;

@@ -3,7 +3,9 @@
 #include "protocol/base/integers.h"
 #include "protocol/request/compute.h"
 
+// What a variable is taken to be. A large one grows further if the sweep would have few points.
 static const int64_t ASSUMED[SIZES_COUNT] = {[SIZES_LARGE] = 1 << 14, [SIZES_SMALL] = 16};
+static const double MANY_POINTS = 5e7;
 
 static int64_t evaluate(ExprPool *pool, Expr *e, const int64_t *variables, const int64_t *axes) {
     expr_begin_walk(pool);
@@ -23,29 +25,39 @@ static void find_paged_tables(Probe *probe) {
     }
 }
 
+// Sets the lengths at these sizes, and gives their product.
+static double assume(Probe *probe, Sizes sizes, int64_t assumed) {
+    const Sweep *sweep = probe->sweep;
+    const Program *program = sweep->pool->program;
+    int64_t values[MAX_VARIABLES] = {0};
+    for (int i = 0; i < program->variable_count; i++) {
+        const Variable *variable = &program->variables[i];
+        if (variable->is_float)
+            continue;
+        int64_t value = max64(min64(max64(assumed, variable->multiple), variable->max), variable->min);
+        values[i] = variable->has_typical ? variable->typical : value;
+        if (sizes == SIZES_LARGE)
+            probe->variables[i] = saturating_product(values[i] / variable->multiple | 1, variable->multiple);
+    }
+    double points = 1;
+    for (int k = 0; k < sweep->graph->axis_count; k++) {
+        probe->lengths[sizes][k] = (double)max64(1, evaluate(sweep->pool, sweep->lengths[k], values, NULL));
+        points *= sweep->axes & bit(k) ? probe->lengths[sizes][k] : 1;
+    }
+    return points;
+}
+
 Probe *probe_new(const Sweep *sweep) {
     ExprPool *pool = sweep->pool;
     Probe *probe = ARENA_NEW(pool->arena, Probe, 1);
     probe->sweep = sweep;
-    find_paged_tables(probe);
     probe->values = ARENA_NEW(pool->arena, int64_t, sweep->graph->node_count);
     probe->found_at = ARENA_NEW(pool->arena, int, sweep->graph->node_count);
-    for (Sizes sizes = 0; sizes < SIZES_COUNT; sizes++) {
-        int64_t values[MAX_VARIABLES] = {0};
-        for (int i = 0; i < pool->program->variable_count; i++) {
-            const Variable *variable = &pool->program->variables[i];
-            if (variable->is_float)
-                continue;
-            int64_t value =
-                max64(min64(max64(ASSUMED[sizes], variable->multiple), variable->max), variable->min);
-            values[i] = variable->has_typical ? variable->typical : value;
-            if (sizes == SIZES_LARGE)
-                probe->variables[i] =
-                    saturating_product(values[i] / variable->multiple | 1, variable->multiple);
-        }
-        for (int k = 0; k < sweep->graph->axis_count; k++)
-            probe->lengths[sizes][k] = (double)max64(1, evaluate(pool, sweep->lengths[k], values, NULL));
-    }
+    find_paged_tables(probe);
+    assume(probe, SIZES_SMALL, ASSUMED[SIZES_SMALL]);
+    int64_t large = ASSUMED[SIZES_LARGE];
+    while (assume(probe, SIZES_LARGE, large) < MANY_POINTS && (double)large < MANY_POINTS)
+        large *= 4;
     for (int k = 0; k < sweep->graph->axis_count; k++)
         probe->odd_lengths[k] = max64(1, evaluate(pool, sweep->lengths[k], probe->variables, NULL));
     return probe;
@@ -59,6 +71,13 @@ static int64_t scattered(const Node *node, const int64_t *point) {
     return hash ? 2 * (int64_t)((hash >> 40) * (uint64_t)(node->id + 1) % 4093) + 64 : 1;
 }
 
+// Not the approximate functions, so that no plan depends on the host's libm.
+static bool is_computable(const Sweep *sweep, const Node *node) {
+    if (node->op < NODE_DECODE || node_is_reduction(node) || node_is_approximate(node))
+        return false;
+    return node->a->type == TYPE_INTEGER || sweep->facts[node->id].depth == 0;
+}
+
 static int64_t value_at(Probe *probe, const Node *node, const int64_t *point) {
     if (probe->found_at[node->id] == probe->point_count)
         return probe->values[node->id];
@@ -68,7 +87,11 @@ static int64_t value_at(Probe *probe, const Node *node, const int64_t *point) {
         value = point[__builtin_ctzll(node->axes)];
     } else if (index) {
         value = evaluate(probe->sweep->pool, index, probe->variables, point);
-    } else if (node->op >= NODE_ADD && !node_is_reduction(node) && node->a->type == TYPE_INTEGER) {
+    } else if (node->op == NODE_CONST) {
+        value = node->number;
+    } else if (node->op == NODE_LAUNCH) {
+        value = (int64_t)number_encode_float(1, node->dtype);
+    } else if (is_computable(probe->sweep, node)) {
         const Node *inputs[] = {node->a, node->b, node->c};
         uint64_t known[3] = {0};
         for (int i = 0; i < 3 && inputs[i]; i++)

@@ -3,7 +3,6 @@
 
 #include "jit/emit/formula/sweeps.h"
 #include "jit/emit/print.h"
-#include "jit/formula/braids.h"
 #include "protocol/base/integers.h"
 
 enum { ALTERNATIVES = 4 };
