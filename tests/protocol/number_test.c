@@ -1,6 +1,6 @@
 // Host conversions against known values, and against the reference for every pair of types.
 #include "protocol/element/number.h"
-#include "protocol/request/convert.h"
+#include "tests/protocol/convert.h"
 #include "tests/protocol/helpers.h"
 #include "tests/reference/dice.h"
 #include "tests/reference/element.h"

@@ -1,8 +1,8 @@
 // The validator against the reference interpreter, on random requests.
 #include "protocol/element/number.h"
-#include "protocol/request/convert.h"
 #include "protocol/request/locate.h"
 #include "protocol/request/parse.h"
+#include "tests/protocol/convert.h"
 #include "tests/protocol/helpers.h"
 #include "tests/reference/random.h"
 #include "tests/reference/reference.h"
@@ -76,7 +76,7 @@ Test(random, large_requests_are_accepted) {
     }
 }
 
-// Carries a request out with view_locate() and move_convert(), as a check of a kernel's output does.
+// Carries a request out with view_locate() and move_convert().
 static void run_on_host(const Checked *checked, const Move *move, char *const *data) {
     const Request *request = &checked->request;
     const void *const *tables = (const void *const *)data;

@@ -1,6 +1,6 @@
-// What a copy does to one element, on the host.
-#ifndef WEFT_PROTOCOL_REQUEST_CONVERT_H
-#define WEFT_PROTOCOL_REQUEST_CONVERT_H
+// What a copy does to one element, from the host conversions of protocol/element that these suites test.
+#ifndef WEFT_TESTS_PROTOCOL_CONVERT_H
+#define WEFT_TESTS_PROTOCOL_CONVERT_H
 
 #include "protocol/request/request.h"
 

@@ -1,4 +1,4 @@
-#include "protocol/request/convert.h"
+#include "tests/protocol/convert.h"
 
 #include "protocol/element/number.h"
 
