@@ -10,7 +10,7 @@
 static const char LAYOUT[] = "weft.layout", KERNEL[] = "weft.kernel";
 
 // At least the limits of a request, so that a launch keeps its arguments on the stack.
-enum { MOST_BUFFERS = 128, MOST_VARIABLES = 32 };
+enum { MOST_BUFFERS = 512, MOST_VARIABLES = 32 };
 
 static PyObject *raise_error(const weft_error *error) {
     if (error->status == WEFT_CANCELLED) // by an exception, which is still set

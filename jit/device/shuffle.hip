@@ -1,7 +1,7 @@
 // Rearranges the columns of rows through shared memory.
 enum ShuffleKind { JOIN, JOIN_FILLS, SPLIT, GATHER, SCATTER };
 
-template <ShuffleKind K, class F, class T, int I, int O, int R, int G, int N, int B, int W, int P> struct ShuffleShape {
+template <ShuffleKind K, class F, class T, int I, int O, int R, int G, int N, int B, int W, int P, int Z> struct ShuffleShape {
     static constexpr ShuffleKind KIND = K;
     typedef F From;
     typedef T To;                                     // which is also what shared memory holds
@@ -10,6 +10,7 @@ template <ShuffleKind K, class F, class T, int I, int O, int R, int G, int N, in
     static constexpr int TURNS = N;                   // 1 if a block never has a second tile
     static constexpr int THREADS = B, WIDTH = W;      // in a block, and elements in a vector
     static constexpr int PIECE = P;                   // elements that stay together
+    static constexpr int GAPS = Z;                    // 0, or the strips: a vector after each spreads them over the banks
 };
 
 // Columns [begin, begin + width) of a side. Within a group, each strip's rows follow those of the strip before.
@@ -22,18 +23,22 @@ enum { FILL_PITCH = -0x7fffffff - 1, NO_ROW = 1 << 30 };
 
 template <int COUNT> struct Strips { const Strip *list; };
 
-WEFT_DEVICE Strip find_strip(Strip only, i32) { return only; }
-template <int COUNT> WEFT_DEVICE Strip find_strip(Strips<COUNT> strips, i32 column) {
-    i32 at = 0;
+WEFT_DEVICE i32 find_strip(Strip, i32) { return 0; }
+template <int COUNT> WEFT_DEVICE i32 find_strip(Strips<COUNT> strips, i32 column) {
+    i32 number = 0;
 #pragma unroll
-    for (i32 left = COUNT; left > 1; left -= left / 2) at += strips.list[at + left / 2].begin <= column ? left / 2 : 0;
-    return strips.list[at];
+    for (i32 left = COUNT; left > 1; left -= left / 2) number += strips.list[number + left / 2].begin <= column ? left / 2 : 0;
+    return number;
 }
+
+WEFT_DEVICE Strip get_strip(Strip only, i32) { return only; }
+template <int COUNT> WEFT_DEVICE Strip get_strip(Strips<COUNT> strips, i32 number) { return strips.list[number]; }
 
 // Where an element of a group lies among the strips.
 template <class S, class Side> WEFT_DEVICE i32 place_in(Side side, i32 row, i32 column) {
-    const Strip strip = find_strip(side, column);
-    return (S::ROWS - 1) * strip.begin + row * strip.width + column;
+    const i32 number = find_strip(side, column);
+    const Strip strip = get_strip(side, number);
+    return (S::ROWS - 1) * strip.begin + row * strip.width + column + (S::GAPS ? number * S::WIDTH : 0);
 }
 
 // One of a thread's vectors, in the first group of all.
@@ -41,13 +46,16 @@ template <class T> struct Cursor {
     u64 address;
     i32 pitch, width, row, column;
     i32 last_row; // NO_ROW unless one instruction can move it, in every group
+    i32 place;    // in its group in shared memory, if that holds its side as it is
 };
 
 template <class S, class T, int COLUMNS, class Side> WEFT_DEVICE Cursor<T> find_vector(Side side, i32 slot) {
     const u32 position = (thread_index() + slot * S::THREADS) * S::WIDTH;
-    const Strip strip = find_strip(side, position / S::ROWS);
+    const i32 number = find_strip(side, position / S::ROWS);
+    const Strip strip = get_strip(side, number);
     const u32 at = position - S::ROWS * strip.begin, row = at / strip.width, column = at - row * strip.width;
-    Cursor<T> c = {strip.origin, strip.pitch, strip.width, (i32)row, (i32)column, (i32)((at + S::WIDTH - 1) / strip.width)};
+    Cursor<T> c = {strip.origin, strip.pitch, strip.width, (i32)row, (i32)column, (i32)((at + S::WIDTH - 1) / strip.width),
+                   (i32)position + (S::GAPS ? number * S::WIDTH : 0)};
     if (S::KIND == JOIN_FILLS && c.pitch == FILL_PITCH) {
         c.last_row = c.row;
     } else {
@@ -122,7 +130,7 @@ WEFT_DEVICE void shuffle_rows(u8 *shared, In in, Out out, i64 rows, i64 tile, i6
     typedef typename S::From From;
     typedef typename S::To To;
     constexpr int WIDTH = S::WIDTH, PIECES = WIDTH / S::PIECE, TILE_ROWS = S::ROWS * S::GROUPS, STEP = S::THREADS * WIDTH;
-    constexpr int PADDING = S::ROWS * S::IN, GROUP = PADDING + WIDTH;
+    constexpr int PADDING = S::ROWS * S::IN + S::GAPS * WIDTH, GROUP = PADDING + WIDTH;
     constexpr int IN_SLOTS = (S::ROWS * S::IN + STEP - 1) / STEP, OUT_SLOTS = (S::ROWS * S::OUT + STEP - 1) / STEP;
     constexpr int PLACED_SLOTS = S::KIND == SPLIT ? IN_SLOTS : OUT_SLOTS, PLACED = S::KIND == SPLIT ? S::IN : S::OUT;
     To *const staged = (To *)shared;
@@ -161,15 +169,15 @@ WEFT_DEVICE void shuffle_rows(u8 *shared, In in, Out out, i64 rows, i64 tile, i6
     if (S::KIND == SCATTER) barrier(); // its places came from shared memory
     if (S::KIND == GATHER && thread_index() < S::GROUPS) staged[thread_index() * GROUP + PADDING] = (To)pad;
 
-    const auto stage = [&](int s, const i32 *places, int g, Vec<To, WIDTH> y) {
-        if constexpr (S::KIND != SPLIT) store(staged + g * GROUP + s * STEP + own, y);
+    const auto stage = [&](i32 place, const i32 *places, int g, Vec<To, WIDTH> y) {
+        if constexpr (S::KIND != SPLIT) store(staged + g * GROUP + place, y);
         else
 #pragma unroll
             for (int p = 0; p < PIECES; p++) store(staged + g * GROUP + places[p], get_piece<S::PIECE>(y, p));
     };
-    const auto unstage = [&](int s, const i32 *places, int g) {
+    const auto unstage = [&](i32 place, const i32 *places, int g) {
         Vec<To, WIDTH> y = {};
-        if constexpr (S::KIND == SPLIT) y = load<WIDTH>(staged + g * GROUP + s * STEP + own);
+        if constexpr (S::KIND == SPLIT) y = load<WIDTH>(staged + g * GROUP + place);
         else
 #pragma unroll
             for (int p = 0; p < PIECES; p++) put_piece(y, p, load<S::PIECE>(staged + g * GROUP + places[p]));
@@ -195,7 +203,7 @@ WEFT_DEVICE void shuffle_rows(u8 *shared, In in, Out out, i64 rows, i64 tile, i6
                 Vec<From, WIDTH> v = {};
                 each_element<WIDTH, (WIDTH < 4 ? WIDTH : 4)>(c, first + g * S::ROWS, left - g * S::ROWS,
                                                              [&](int, bool exists, const From *at) { rotate(v, exists ? load_element(at) : From()); });
-                stage(s, chosen, g, convert(v));
+                stage(c.place, chosen, g, convert(v));
             }
         }
     };
@@ -212,7 +220,7 @@ WEFT_DEVICE void shuffle_rows(u8 *shared, In in, Out out, i64 rows, i64 tile, i6
 #pragma unroll 1
             for (int g = 0; c.row < left - g * S::ROWS; g++) {
                 if (c.last_row < left - g * S::ROWS) continue;
-                Vec<To, WIDTH> y = unstage(s, chosen, g);
+                Vec<To, WIDTH> y = unstage(c.place, chosen, g);
                 each_element<WIDTH, 1>(c, first + g * S::ROWS, left - g * S::ROWS, [&](int i, bool exists, To *at) {
                     if (exists && !(holes >> i & 1)) store_element(at, get(y, 0));
                     rotate(y, To());
@@ -232,7 +240,7 @@ WEFT_DEVICE void shuffle_rows(u8 *shared, In in, Out out, i64 rows, i64 tile, i6
             for (int s = 0; s < IN_SLOTS; s++) {
                 const bool is_fill = S::KIND == JOIN_FILLS && from[s].pitch == FILL_PITCH;
                 if (from[s].last_row < left - g * S::ROWS)
-                    stage(s, places[s % PLACED_SLOTS], g, is_fill ? filled<To, WIDTH>(from[s].address) : convert(x[s][g]));
+                    stage(from[s].place, places[s % PLACED_SLOTS], g, is_fill ? filled<To, WIDTH>(from[s].address) : convert(x[s][g]));
             }
         if (breaks_input || left < TILE_ROWS) stage_the_rest(first, left);
         barrier();
@@ -244,7 +252,7 @@ WEFT_DEVICE void shuffle_rows(u8 *shared, In in, Out out, i64 rows, i64 tile, i6
         for (int g = 0; g < S::GROUPS; g++)
 #pragma unroll
             for (int s = 0; s < OUT_SLOTS; s++)
-                if (to[s].last_row < left - g * S::ROWS) store(rows_on(to[s], first + g * S::ROWS), unstage(s, places[s % PLACED_SLOTS], g));
+                if (to[s].last_row < left - g * S::ROWS) store(rows_on(to[s], first + g * S::ROWS), unstage(to[s].place, places[s % PLACED_SLOTS], g));
         if (is_last) break;
         barrier();
     }

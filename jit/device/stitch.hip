@@ -43,6 +43,18 @@ template <class T, int N> WEFT_DEVICE Vec<T, N> stitch(Vec<T, N> a, Vec<T, N> b,
     return a;
 }
 
+// Beside stores of single elements to the same address, NVIDIA's compiler splits a plain one into words.
+template <class T, int N> WEFT_DEVICE void store_whole(T *to, Vec<T, N> v) {
+#ifdef WEFT_NVIDIA
+    if constexpr (sizeof(T) * N == 16)
+        asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" :: "l"(to), "r"(v.word[0]), "r"(v.word[1]), "r"(v.word[2]), "r"(v.word[3]));
+    else if constexpr (sizeof(T) * N == 8)
+        asm volatile("st.global.v2.u32 [%0], {%1, %2};" :: "l"(to), "r"(v.word[0]), "r"(v.word[1]));
+    else
+#endif
+        store(to, v);
+}
+
 // start(row) is where a row begins in the source, or -1 if it is padding. COLUMNS is at least WIDTH.
 template <int COLUMNS, int WIDTH, int STEPS, int THREADS, class From, class To, class Start, class Convert>
 WEFT_DEVICE void stitch_rows(const From *in, i64 extent, To *out, i64 rows, i64 tile, u64 pad, Start start, Convert convert) {
@@ -71,7 +83,7 @@ WEFT_DEVICE void stitch_rows(const From *in, i64 extent, To *out, i64 rows, i64 
         Vec<To, WIDTH> y = convert(stitch(cut(windows[step][0]), cut(windows[step][1]), own));
         if (starts[step][0] < 0) y = stitch(filled<To, WIDTH>(pad), y, own);
         if (starts[step][1] < 0 && own < WIDTH) y = stitch(y, filled<To, WIDTH>(pad), own);
-        if (at >= 0 && at + WIDTH <= rows * COLUMNS) store(out + at, y);
+        if (at >= 0 && at + WIDTH <= rows * COLUMNS) store_whole(out + at, y);
         else
 #pragma unroll
             for (int i = 0; i < WIDTH; i++)

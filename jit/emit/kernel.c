@@ -47,13 +47,14 @@ static Expr *blocks_of_general_move(ExprPool *pool, const MovePlan *move) {
 }
 
 static Expr *blocks_of(ExprPool *pool, const MovePlan *move) {
+    Expr *tiles = turns_of(move->aligned.route);
+    if (!move->spare.route)
+        return tiles;
     if (move->when)
         return blocks_of_general_move(pool, move);
-    Expr *tiles = turns_of(move->aligned.route);
     if (move->is_large)
         return expr_select(pool, move->is_large, tiles, move->spare.route->tiles);
-    return move->spare.route && !spare_repeats(move) ? expr_max(pool, tiles, turns_of(move->spare.route))
-                                                     : tiles;
+    return spare_repeats(move) ? tiles : expr_max(pool, tiles, turns_of(move->spare.route));
 }
 
 static void emit_route(Kernel *kernel, const Route *route, const char *tile, bool repeats) {
@@ -136,8 +137,8 @@ static void emit_general_move(Kernel *kernel, const MovePlan *move, const char *
     const Route *routes[] = {move->aligned.route, move->declared.route};
     Expr *conditions[] = {move->when, move->declared_when};
     bool is_open = false;
-    for (int i = 0; i < 2; i++) {
-        if (!routes[i] || expr_is(conditions[i], 0))
+    for (int i = 0; i < (move->declared.route ? 2 : 1); i++) {
+        if (expr_is(conditions[i], 0))
             continue;
         // As a number, a condition comes from the host whole.
         Value is_chosen = expr_to_value(kernel->pool, conditions[i]);

@@ -40,7 +40,7 @@ static Numbers decode(Prelude *prelude, const char *bits, Dtype dtype) {
 // i64.
 static Numbers number_of(Prelude *prelude, const Values *values, const Node *node) {
     Arena *arena = prelude->functions.arena;
-    if (node == values->uniform)
+    if (values->uniform && node == values->uniform)
         return decode(prelude, "scale", real_dtype(node));
     if (node->op == NODE_DECODE)
         return decode(prelude, node->a->number == 0 ? "x" : "scale", node->a->dtype);

@@ -45,12 +45,13 @@ static void emit_shape(Printer *printer, const ShufflePlan *plan) {
     const char *kind = KINDS[shuffle->kind];
     for (int i = 0; i < shuffle->in.count; i++)
         kind = shuffle->in.strips[i].view ? kind : "JOIN_FILLS";
-    print_line(
-        printer,
-        "using Shape = ShuffleShape<%s, %s, %s, %d, %d, /* rows */ %d, %d, %d, /* vectors */ %d, %d, %d>;",
-        kind, emit_element_type(shuffle->copy->operands[SRC].size),
-        emit_element_type(shuffle->copy->operands[DST].size), shuffle->in.width, shuffle->out.width,
-        plan->group_rows, plan->groups, plan->turns, plan->threads, plan->width, plan->piece);
+    print_line(printer,
+               "using Shape = ShuffleShape<%s, %s, %s, %d, %d, /* rows */ %d, %d, %d, /* vectors */ %d, %d, "
+               "%d, %d>;",
+               kind, emit_element_type(shuffle->copy->operands[SRC].size),
+               emit_element_type(shuffle->copy->operands[DST].size), shuffle->in.width, shuffle->out.width,
+               plan->group_rows, plan->groups, plan->turns, plan->threads, plan->width, plan->piece,
+               plan->gaps);
 }
 
 static void emit_convert(Printer *printer, const ShufflePlan *plan) {
@@ -63,8 +64,9 @@ static void emit_convert(Printer *printer, const ShufflePlan *plan) {
                emit_element_type(nest->operands[SRC].size), plan->width, value);
 }
 
-static void emit_pick(Printer *printer, Access pick, const char *type) {
-    print_open(printer, "const auto pick = [&](%s i0) -> %s", type, type);
+static void emit_pick(Printer *printer, Access pick, bool has_wide_index) {
+    print_open(printer, "const auto pick = [&](%s i0) -> %s", has_wide_index ? "i64" : "i32",
+               print_type(pick.offset));
     print_expect(printer, pick.valid);
     print_expect(printer, pick.offset);
     const char *valid = print_operand(printer, pick.valid), *offset = print_expr(printer, pick.offset);
@@ -77,8 +79,7 @@ static void emit_stitch(Printer *printer, const ShufflePlan *plan, const char *b
     const Shuffle *shuffle = plan->shuffle;
     const View *source = shuffle->in.strips->view;
     emit_convert(printer, plan);
-    emit_pick(printer, shuffle->pick,
-              expr_is_wide(shuffle->rows) || expr_is_wide(shuffle->pick.offset) ? "i64" : "i32");
+    emit_pick(printer, shuffle->pick, expr_is_wide(expr_axis(printer->pool, 0, shuffle->rows)));
     const char *extent = print_expr(printer, expr_from_value(printer->pool, source->extent));
     const char *out = origin_text(printer, shuffle->out.strips), *rows = print_expr(printer, shuffle->rows);
     print_line(printer, "stitch_rows<%d, %d, %d, %d>(%s, %s, %s, %s, %s, %s, pick, convert);",
@@ -90,7 +91,7 @@ static void emit_stitch(Printer *printer, const ShufflePlan *plan, const char *b
 static void emit_long_rows(Printer *printer, const ShufflePlan *plan, const char *block) {
     const Shuffle *shuffle = plan->shuffle;
     emit_convert(printer, plan);
-    emit_pick(printer, shuffle->pick, "i32");
+    emit_pick(printer, shuffle->pick, false);
     Text sides = {.arena = printer->pool->arena};
     for (int i = 0; i < 2; i++) {
         const Strip *strip = i ? shuffle->out.strips : shuffle->in.strips;
@@ -129,7 +130,7 @@ void emit_shuffle(Printer *printer, const ShufflePlan *plan, const char *block) 
                    blocks);
         return;
     }
-    emit_pick(printer, shuffle->pick, "i32");
+    emit_pick(printer, shuffle->pick, false);
     print_line(printer, "shuffle_by_table<Shape>(shared, in, out, %s, %s, %s, %s, pick, convert);", rows,
                block, blocks, pad_bits(printer, shuffle->copy));
 }

@@ -12,10 +12,12 @@
 // and any other read follows along. A fill has a SRC too, which has no view and is valid nowhere.
 enum { SRC = 0, DST = MOST_READS, OPERAND_SLOTS };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `operand` is declared here
 #define FOR_EACH_READ(operand, nest) for (int operand = SRC; (operand) < (nest)->read_count; (operand)++)
 #define FOR_EACH_OPERAND(operand, nest)       \
     for (int operand = SRC; (operand) <= DST; \
          (operand) = (operand) + 1 == (nest)->read_count ? DST : (operand) + 1)
+// NOLINTEND(bugprone-macro-parentheses)
 
 typedef struct {
     const View *view;

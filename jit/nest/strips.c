@@ -14,8 +14,16 @@ enum {
     LONGEST_STAGED_ROW = 16384,
     LONGEST_TABLE_ROW = UINT16_MAX - 1, // past which too many blocks would each read all of it
     FEWEST_TABLE_ROWS = 8,
+    FEWEST_LONG_ROWS = 64, // each block takes whole rows
+    // A smaller move is over before its slivers cost as much as a shuffle's barriers and searches.
+    FEWEST_BYTES = 256 << 10,
     LONGEST_STITCHED_ROW = 1 << 24,
 };
+
+static bool is_large(const Nest *nest, int64_t columns) {
+    int64_t rows = nest->axes[nest->rank - 1].size;
+    return saturating_product(rows, saturating_product(columns, nest->operands[DST].size)) >= FEWEST_BYTES;
+}
 
 static bool is_short_pitch(const Expr *pitch) {
     return pitch && pitch->low > -INT32_MAX && pitch->high < INT32_MAX;
@@ -100,7 +108,7 @@ static bool chain_strips(Candidate *candidates, int count, Candidate *first, int
         for (int i = 0; i < count && !next; i++)
             next = continues(last, &candidates[i]) ? &candidates[i] : NULL;
     }
-    if (!shuffle->copy || !has_slivers(&own, &first->wide))
+    if (!shuffle->copy || !has_slivers(&own, &first->wide) || !is_large(first->wide.nest, own.width))
         return false;
     for (int i = 0; i < own.count; i++)
         chain[i]->is_free = false;
@@ -211,7 +219,8 @@ static bool find_table_shuffle(const Nest *nest, int most_bytes, bool is_alone, 
     }
     int64_t longer = max64(width->number, span.width);
     shuffle->is_long = longer > min64(most_bytes / nest->operands[DST].size, LONGEST_STAGED_ROW);
-    if (longer > LONGEST_TABLE_ROW || (shuffle->is_long && !is_alone) ||
+    if (longer > LONGEST_TABLE_ROW || !is_large(nest, longer) ||
+        (shuffle->is_long && (!is_alone || nest->axes[row_axis].size < FEWEST_LONG_ROWS)) ||
         span.width > MOST_COLUMNS_FOR_ONE * width->number)
         return false;
     for (int k = 0; k < nest->rank; k++)
@@ -246,10 +255,12 @@ static bool find_stitch(const Nest *nest, Shuffle *shuffle) {
         width * src->size < 4)
         return false;
     Expr *lengths[MAX_RANK], *index[MAX_RANK], *rows = expr_const(pool, 1);
+    int64_t inner = 1;
     for (int k = 0; k < nest->rank; k++) {
         lengths[k] = nest->axes[k].length;
         index[k] = expr_const(pool, 0);
         rows = k ? expr_mul(pool, rows, lengths[k]) : rows;
+        inner = k < nest->rank - 1 ? saturating_product(inner, nest->axes[k].size) : inner;
     }
     Strip *strips = ARENA_NEW(pool->arena, Strip, 2);
     strips[0] = (Strip){nest, src->view, .width = (int)columns->size};
@@ -262,7 +273,7 @@ static bool find_stitch(const Nest *nest, Shuffle *shuffle) {
                          rows,
                          nest,
                          .pick = access_substitute(pool, src->access, index)};
-    return !strips[1].start->varies;
+    return !strips[1].start->varies && is_large(nest, inner);
 }
 
 Shuffle *shuffles_take(Nest **nests, int *nest_count, const Request *request, int most_bytes, int *count) {

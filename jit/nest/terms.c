@@ -86,7 +86,7 @@ static void trim_axis(Nest *nest, int axis) {
     }
     nest->axes[axis].length = expr_max(pool, expr_sub(pool, end, begin), expr_const(pool, 0));
     own_indices(nest, values);
-    values[axis] = expr_add(pool, values[axis], begin);
+    values[axis] = expr_add(pool, nest_index(nest, axis), begin);
     nest_replace_axes(nest, values);
 }
 

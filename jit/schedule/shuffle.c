@@ -1,5 +1,6 @@
 #include "jit/schedule/shuffle.h"
 
+#include "jit/schedule/banks.h"
 #include "jit/schedule/plan.h"
 #include "protocol/base/integers.h"
 
@@ -26,7 +27,7 @@ static int most_shared_bytes(const Chip *chip) {
 }
 
 int shuffle_most_bytes(const Chip *chip) {
-    return most_shared_bytes(chip) - MAX_MOVES * STRIP_BYTES - 2 * VECTOR_BYTES;
+    return most_shared_bytes(chip) - MAX_MOVES * (STRIP_BYTES + VECTOR_BYTES) - 2 * VECTOR_BYTES;
 }
 
 // The largest number that divides every strip's width.
@@ -53,7 +54,8 @@ static int addresses_of(const ShufflePlan *plan) {
 static void size_tile(ShufflePlan *plan, const Chip *chip) {
     const Shuffle *shuffle = plan->shuffle;
     ExprPool *pool = shuffle->copy->pool;
-    int64_t bytes = (int64_t)plan->groups * (plan->group_rows * shuffle->in.width + plan->width) *
+    int64_t bytes = (int64_t)plan->groups *
+                    (plan->group_rows * shuffle->in.width + (plan->gaps + 1) * plan->width) *
                     shuffle->copy->operands[DST].size;
     bytes = max64(bytes, shuffle->kind == SHUFFLE_SCATTER ? 2 * shuffle->out.width : 0);
     plan->tile_bytes = (int)round_up(bytes, VECTOR_BYTES);
@@ -83,6 +85,31 @@ static void shape_group(ShufflePlan *plan, const Chip *chip) {
     while (unit > least && most / unit * unit * 4 < most * 3)
         unit /= 2;
     plan->group_rows = (int)(most / unit * unit);
+}
+
+// The cycles that the first wave takes to reach the first piece of its vectors among the strips.
+static int conflicts(const ShufflePlan *plan, const Strips *strips, const Chip *chip) {
+    int64_t places[MOST_LANES];
+    for (int lane = 0; lane < chip->wave; lane++) {
+        int row = lane * plan->width / strips->width, column = lane * plan->width % strips->width, number = 0;
+        while (number + 1 < strips->count && strips->strips[number + 1].begin <= column)
+            number++;
+        const Strip *strip = &strips->strips[number];
+        places[lane] = (plan->group_rows - 1) * strip->begin + row * strip->width + column +
+                       (plan->gaps ? number * plan->width : 0);
+    }
+    return bank_cycles(chip, places, plan->shuffle->copy->operands[DST].size, plan->piece,
+                       plan->shuffle->kind == SHUFFLE_JOIN);
+}
+
+// Strips of one width are the same distance apart, and that may put them all on a few banks.
+static void choose_gaps(ShufflePlan *plan, const Chip *chip) {
+    const Strips *strips = plan->shuffle->kind == SHUFFLE_JOIN ? &plan->shuffle->in : &plan->shuffle->out;
+    plan->gaps = 0;
+    int without = conflicts(plan, strips, chip);
+    plan->gaps = strips->count;
+    if (conflicts(plan, strips, chip) >= without)
+        plan->gaps = 0;
 }
 
 typedef struct {
@@ -135,6 +162,7 @@ static void add_blocks(ShufflePlans *list, ShufflePlan plan, int threads) {
         if (plan.threads < DEFAULT_THREADS || plan.threads > RESIDENT_THREADS)
             continue;
         shape_group(&plan, list->chip);
+        choose_gaps(&plan, list->chip);
         if (addresses_of(&plan) <= MOST_ADDRESSES || plan.width == 1)
             add_tiles(list, plan);
     }

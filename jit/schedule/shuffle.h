@@ -1,8 +1,8 @@
 // How a block carries out a shuffle (jit/nest/strips.h).
 //
 // A *group* is a number of rows in which every strip is whole vectors. A thread has the same few vectors, its
-// *slots*, in every group, so it works out once where their elements lie in shared memory. A tile is some groups,
-// and a block takes several tiles in turn if that work is worth spreading over more.
+// *slots*, in every group, so it works out once where their elements lie in shared memory. A tile is some
+// groups, and a block takes several tiles in turn if that work is worth spreading over more.
 #ifndef WEFT_JIT_SCHEDULE_SHUFFLE_H
 #define WEFT_JIT_SCHEDULE_SHUFFLE_H
 
@@ -15,6 +15,7 @@ typedef struct {
     int width; // elements in a vector
     int piece; // elements that stay together on both sides
     int group_rows, groups, turns;
+    int gaps; // vectors of padding in a group, against bank conflicts: none, or one after each strip
     int tile_bytes, shared_bytes; // the second includes the list of strips
     Expr *blocks;
 } ShufflePlan;

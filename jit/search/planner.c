@@ -230,12 +230,14 @@ static MovePlan plan_general_move(const Request *request, Goal declared, const c
 }
 
 // A decode step's tokens are in different pages, so each element takes a sector of its own, and a few large
-// tiles would leave that to a few compute units. Such launches get one element for each thread.
+// tiles would leave that to a few compute units. Such launches get small tiles of single elements.
 static void spread_small_launches(MovePlan *move) {
     ExprPool *pool = move->goal.nest->pool;
     Goal goal = goal_beside(move->goal, move->aligned.route);
     goal.any_pointer = true;
-    move->spare = choose_plain(&goal);
+    Plan singles = plan_plain(&goal);
+    singles.run_length *= 2; // with one step, compilers make the load wait for the table
+    move->spare = weigh(&singles);
     move->is_large = expr_less(pool, expr_const(pool, goal.chip->units / 2), move->aligned.route->tiles);
 }
 
@@ -258,7 +260,8 @@ static MovePlan plan_move(const Request *request, Goal goal, const char *wanted,
     move.aligned = is_plain ? choose_plain(&goal)
                    : wanted ? find_by_text(&goal, wanted, size)
                             : choose(&goal);
-    if (goal.nest->page && !is_plain && !goal.nest->family && !expr_is_const(move.aligned.route->tiles))
+    if (goal.nest->page && move.aligned.route->plan.width == 1 && !is_plain && !goal.nest->family &&
+        !expr_is_const(move.aligned.route->tiles))
         spread_small_launches(&move);
     else
         move.spare = choose_spare(&move, is_plain);

@@ -66,6 +66,20 @@ Test(terms, overlapping_windows_are_summed_by_element) {
     RUN_CASES(CASES);
 }
 
+Test(terms, sums_are_added_as_widely_as_the_target_can) {
+    static const char *const TARGETS[] = {"sm_90", "sm_80", "gfx942"};
+    for (int i = 0; i < 3; i++) {
+        Trial trial;
+        trial_open_text(&trial,
+                        "{'mode': 'add', 'src': {'dtype': 'bf16', 'shape': [4096, 8, 4096]}, 'dst': "
+                        "{'shape': [4096, 8, 4096], 'strides': [4096, 0, 1]}}",
+                        NULL, TARGETS[i], NULL);
+        int bytes = trial_emit(&trial).widest_store;
+        cr_expect(i == 0 ? bytes >= 8 : bytes == 4, "%s: %s", TARGETS[i], trial.plan.text);
+        trial_close(&trial);
+    }
+}
+
 Test(terms, a_plan_from_before_terms_were_summed_still_adds_each) {
     static const char PLAN[] = "direct run=256/2 item=1x1 order=dst threads=256";
     Trial trial;

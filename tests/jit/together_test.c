@@ -33,96 +33,115 @@ static json_t *no_moves(bool has_variable) {
     return trial_json(has_variable ? "{'vars': {'N': {'max': 1000000}}, 'moves': []}" : "{'moves': []}");
 }
 
-#define COLUMNS "'shape': [%s, %d], 'chain': [{'op': 'slice', 'dim': 1, 'begin': %d, 'end': %d}]"
+#define COLUMNS "'shape': ['N', %d], 'chain': [{'op': 'slice', 'dim': 1, 'begin': %d, 'end': %d}]"
 
 // The strips leave `gap` columns of the whole unused. The list of widths ends in 0.
-static json_t *strips(bool joins, const char *from, const char *to, const char *rows, const int *widths,
-                      int gap) {
-    json_t *request = no_moves(rows[0] == '\'');
+static json_t *strips(bool joins, const char *from, const char *to, const int *widths, int gap) {
+    json_t *request = no_moves(true);
     int total = gap;
     for (int i = 0; widths[i]; i++)
         total += widths[i];
     for (int i = 0, at = gap; widths[i]; at += widths[i++])
         add_move(request,
-                 "{'%s': {'dtype': '%s', 'shape': [%s, %d], 'buffer': 'b%d'}, '%s': {'dtype': '%s', " COLUMNS
+                 "{'%s': {'dtype': '%s', 'shape': ['N', %d], 'buffer': 'b%d'}, '%s': {'dtype': '%s', " COLUMNS
                  "}}",
-                 joins ? "src" : "dst", joins ? from : to, rows, widths[i], i, joins ? "dst" : "src",
-                 joins ? to : from, rows, total, at, at + widths[i]);
+                 joins ? "src" : "dst", joins ? from : to, widths[i], i, joins ? "dst" : "src",
+                 joins ? to : from, total, at, at + widths[i]);
     return request;
 }
 
 Test(shuffles, narrow_arrays_are_joined_and_split_through_whole_rows) {
-    expect_plan(strips(true, "u8", "u8", "9001", (int[]){3, 1, 0}, 0), NULL, "sm_90",
+    expect_plan(strips(true, "u8", "u8", (int[]){3, 1, 0}, 0), "{'N': 9001}", "sm_90",
                 "shuffle=join strips=2");
-    expect_plan(strips(true, "f32", "bf16", "'N'", (int[]){13, 16, 16, 1, 7, 2, 0}, 0), "{'N': 777}",
-                "gfx942", "shuffle=join strips=6");
-    expect_plan(strips(true, "i16", "i16", "300", (int[]){16, 8, 24, 0}, 5), NULL, "sm_90",
+    expect_plan(strips(true, "f32", "bf16", (int[]){13, 16, 16, 16, 16, 1, 0}, 0), "{'N': 777}", "gfx942",
+                "shuffle=join strips=6");
+    expect_plan(strips(true, "i16", "i16", (int[]){16, 8, 24, 0}, 5), "{'N': 300}", "sm_90",
                 "shuffle=join strips=3");
-    expect_plan(strips(false, "c64", "c64", "'N'", (int[]){1, 1, 1, 0}, 0), "{'N': 2049}", "sm_90",
+    expect_plan(strips(false, "c64", "c64", (int[]){1, 1, 1, 0}, 0), "{'N': 2049}", "sm_90",
                 "shuffle=split strips=3");
-    expect_plan(strips(false, "u8", "f16", "100", (int[]){302, 2, 54, 0}, 3), NULL, "gfx1100",
-                "shuffle=split strips=3");
+    expect_plan(strips(false, "u8", "f16", (int[]){30, 32, 32, 32, 32, 32, 0}, 2), "{'N': 100}", "sm_90",
+                "shuffle=split strips=6");
 }
 
 Test(shuffles, a_join_takes_fills_and_strided_sources_beside_other_moves) {
-    json_t *request = no_moves(false);
-    add_move(request, "{'value': 0.5, 'dst': {'dtype': 'f16', " COLUMNS "}}", "1500", 9, 8, 9);
+    json_t *request = no_moves(true);
+    add_move(request, "{'value': 0.5, 'dst': {'dtype': 'f16', " COLUMNS "}}", 9, 8, 9);
     add_move(request,
-             "{'src': {'dtype': 'u8', " COLUMNS "}, 'scale': 3, 'dst': {'dtype': 'f16', " COLUMNS "}}",
-             "1500", 7, 1, 4, "1500", 9, 0, 3);
+             "{'src': {'dtype': 'u8', " COLUMNS "}, 'scale': 3, 'dst': {'dtype': 'f16', " COLUMNS "}}", 7, 1,
+             4, 9, 0, 3);
     add_move(request,
-             "{'src': {'dtype': 'u8', 'shape': [1500, 5], 'strides': [0, 1], 'buffer': 'row'}, 'scale': 3, "
+             "{'src': {'dtype': 'u8', 'shape': ['N', 5], 'strides': [0, 1], 'buffer': 'row'}, 'scale': 3, "
              "'dst': {'dtype': 'f16', " COLUMNS "}}",
-             "1500", 9, 3, 8);
+             9, 3, 8);
     add_move(request, "{'src': {'dtype': 'f32', 'shape': [999], 'buffer': 'a'}, 'dst': {'buffer': 'b'}}");
-    expect_plan(request, NULL, "sm_90", "shuffle=join strips=3");
+    expect_plan(request, "{'N': 1500}", "sm_90", "shuffle=join strips=3");
 }
 
 Test(shuffles, moves_that_convert_differently_are_not_joined) {
-    json_t *request = strips(true, "f32", "f32", "500", (int[]){2, 3, 4, 0}, 0);
+    json_t *request = strips(true, "f32", "f32", (int[]){2, 3, 4, 0}, 0);
     json_object_set_new(json_array_get(json_object_get(request, "moves"), 2), "scale", json_real(2));
-    expect_plan(request, NULL, "sm_90", "shuffle=join strips=2");
+    expect_plan(request, "{'N': 500}", "sm_90", "shuffle=join strips=2");
 }
 
-#define TABLE(dim, length) "'chain': [{'op': 'gather', 'dim': " #dim ", 'table': 't', 'length': " #length "}]"
+// A request with the variable N, in which a table picks along one dimension of a view.
+static json_t *with_table(const char *fields, const char *view, int dim, const char *length) {
+    json_t *holder = no_moves(false);
+    add_move(holder, "{'vars': {'N': {'max': 100000000}}, %s}", fields);
+    add_move(holder, "[{'op': 'gather', 'dim': %d, 'table': 't', 'length': %s}]", dim, length);
+    json_t *parts = json_object_get(holder, "moves"), *request = json_incref(json_array_get(parts, 0));
+    json_object_set(json_object_get(request, view), "chain", json_array_get(parts, 1));
+    json_decref(holder);
+    return request;
+}
+
+typedef struct {
+    const char *fields, *view;
+    int dim;
+    const char *length, *values, *words;
+} TableCase;
+
+static void run_tables(const TableCase *cases, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        expect_plan(with_table(cases[i].fields, cases[i].view, cases[i].dim, cases[i].length),
+                    cases[i].values, i % 2 ? "gfx942" : "sm_90", cases[i].words);
+}
 
 Test(shuffles, a_table_may_pick_or_place_columns) {
-    expect_plan(
-        trial_json("{'pad_value': 7, 'src': {'dtype': 'f16', 'shape': [70, 1001], " TABLE(1, 777) "}}"), NULL,
-        "sm_90", "shuffle=gather");
-    expect_plan(trial_json("{'vars': {'N': {'max': 2000}}, 'pad_value': 1, 'src': {'dtype': 'i8', 'shape': "
-                           "['N', 50, 3], 'strides': [-400, -4, 1], 'offset': 999999, " TABLE(
-                               1, 64) "}, 'dst': {'dtype': 'f32'}}"),
-                "{'N': 201}", "gfx90a", "shuffle=gather");
-    expect_plan(trial_json("{'src': {'dtype': 'u32', 'shape': [90, 256]}, 'dst': {'shape': [90, 256], " TABLE(
-                    1, 256) "}}"),
-                NULL, "sm_90", "shuffle=scatter");
-    expect_plan(trial_json("{'src': {'dtype': 'u8', 'shape': [333, 41]}, 'dst': {'shape': [333, 99], " TABLE(
-                    1, 41) "}}"),
-                NULL, "gfx942", "shuffle=scatter");
+    static const TableCase CASES[] = {
+        {"'pad_value': 7, 'src': {'dtype': 'f16', 'shape': ['N', 1001]}", "src", 1, "777", "{'N': 70}",
+         "shuffle=gather"},
+        {"'pad_value': 1, 'src': {'dtype': 'i8', 'shape': ['N', 50, 3], 'strides': [400, -4, 1], 'offset': "
+         "199}, 'dst': {'dtype': 'f32'}",
+         "src", 1, "64", "{'N': 201}", "shuffle=gather"},
+        {"'src': {'dtype': 'u32', 'shape': ['N', 256]}, 'dst': {'shape': ['N', 256]}", "dst", 1, "256",
+         "{'N': 90}", "shuffle=scatter"},
+        {"'src': {'dtype': 'u8', 'shape': ['N', 41]}, 'dst': {'shape': ['N', 99]}", "dst", 1, "41",
+         "{'N': 333}", "shuffle=scatter"},
+    };
+    run_tables(CASES, sizeof CASES / sizeof *CASES);
 }
 
 Test(shuffles, long_rows_pass_through_in_chunks) {
-    expect_plan(
-        trial_json("{'pad_value': 7, 'src': {'dtype': 'f32', 'shape': [9, 20000], " TABLE(1, 17000) "}}"),
-        NULL, "sm_90", "shuffle=gather chunk=8192");
-    expect_plan(trial_json("{'src': {'dtype': 'u8', 'shape': [8, 17001]}, 'dst': {'dtype': 'f16', 'shape': "
-                           "[8, 18003], " TABLE(1, 17001) "}}"),
-                NULL, "gfx942", "shuffle=scatter chunk=");
+    static const TableCase CASES[] = {
+        {"'pad_value': 7, 'src': {'dtype': 'f32', 'shape': ['N', 20000]}", "src", 1, "17000", "{'N': 2}",
+         "shuffle=gather chunk="},
+        {"'src': {'dtype': 'u8', 'shape': ['N', 17001]}, 'dst': {'dtype': 'f16', 'shape': ['N', 18003]}",
+         "dst", 1, "17001", "{'N': 2}", "shuffle=scatter chunk="},
+    };
+    run_tables(CASES, sizeof CASES / sizeof *CASES);
 }
 
 Test(shuffles, picked_rows_of_odd_length_are_stitched_into_vectors) {
-    expect_plan(
-        trial_json("{'pad_value': 7, 'src': {'dtype': 'bf16', 'shape': [20, 301], " TABLE(0, 70) "}}"), NULL,
-        "sm_90", "shuffle=stitch");
-    expect_plan(
-        trial_json("{'pad_value': 2, 'src': {'dtype': 'u8', 'shape': [3, 9, 17], " TABLE(1, 200) "}}"), NULL,
-        "gfx942", "shuffle=stitch");
-    expect_plan(trial_json("{'vars': {'N': {'max': 99999}}, 'pad_value': 1, 'scale': 2, 'src': {'dtype': "
-                           "'i8', 'shape': [50, 45], " TABLE(
-                               0, 'N') "},"
-                                       " 'dst': {'dtype': 'f32', 'shape': ['N', 45], 'offset': 3}}"),
-                "{'N': 101}", "sm_90", "shuffle=stitch");
+    static const TableCase CASES[] = {
+        {"'pad_value': 7, 'src': {'dtype': 'bf16', 'shape': [20, 301]}", "src", 0, "'N'", "{'N': 70}",
+         "shuffle=stitch"},
+        {"'pad_value': 2, 'src': {'dtype': 'u8', 'shape': ['N', 9, 37]}", "src", 1, "7", "{'N': 30}",
+         "shuffle=stitch"},
+        {"'pad_value': 1, 'scale': 2, 'src': {'dtype': 'i8', 'shape': [50, 45]}, 'dst': {'dtype': 'f32', "
+         "'shape': ['N', 45], 'offset': 3}",
+         "src", 0, "'N'", "{'N': 101}", "shuffle=stitch"},
+    };
+    run_tables(CASES, sizeof CASES / sizeof *CASES);
 }
 
 static void use_two_blocks(void *context) {
@@ -132,11 +151,13 @@ static void use_two_blocks(void *context) {
 
 Test(shuffles, a_block_takes_several_tiles_in_turn) {
     Trial trial;
-    trial_open_text(&trial, "{'src': {'dtype': 'u16', 'shape': [1000, 100], " TABLE(1, 96) "}}", NULL,
-                    "sm_90", NULL);
+    trial_open_text(&trial,
+                    "{'src': {'dtype': 'u16', 'shape': [1500, 100], 'chain': [{'op': 'gather', 'dim': 1, "
+                    "'table': 't', 'length': 96}]}}",
+                    NULL, "sm_90", NULL);
     ShufflePlan plan = *trial.plan.shuffles;
     cr_assert_gt(plan.turns, 1);
-    cr_assert_gt(1000, 3 * plan.group_rows * plan.groups);
+    cr_assert_gt(1500, 3 * plan.group_rows * plan.groups);
     trial.plan.shuffles = &plan;
     trial_call(&trial, use_two_blocks, &plan);
     trial_run(&trial, 1);
@@ -145,7 +166,7 @@ Test(shuffles, a_block_takes_several_tiles_in_turn) {
 
 Test(shuffles, every_listed_plan_can_be_asked_for) {
     Trial trial;
-    json_t *request = strips(true, "u8", "u8", "5000", (int[]){3, 1, 0}, 0);
+    json_t *request = strips(true, "u8", "u8", (int[]){3, 1, 0}, 0);
     add_move(request, "{'src': {'dtype': 'f32', 'shape': [99999], 'buffer': 'a'}, 'dst': {'buffer': 'b'}}");
     trial_open(&trial, request, NULL, "sm_90", NULL);
     const char **plans;

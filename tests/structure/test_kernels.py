@@ -14,7 +14,9 @@ def kernels(root, build, run):
         for path in sorted((root / "examples/layouts").glob("*.json"))
     }
     assert len(sources) > 30
-    return {name: source[source.index("{\n", source.index("weft_move(")) :] for name, source in sources.items()}
+    return {
+        name: source[source.index("{\n", source.index("weft_move(")) :] for name, source in sources.items()
+    }
 
 
 def rest_of_scope(kernel, start):
