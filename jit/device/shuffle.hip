@@ -1,8 +1,9 @@
 // Rearranges the columns of rows through shared memory.
-enum ShuffleKind { JOIN, JOIN_FILLS, SPLIT, GATHER, SCATTER };
+enum ShuffleKind { JOIN, SPLIT, GATHER, SCATTER };
 
-template <ShuffleKind K, class F, class T, int I, int O, int R, int G, int N, int B, int W, int P, int Z> struct ShuffleShape {
+template <ShuffleKind K, bool L, class F, class T, int I, int O, int R, int G, int N, int B, int W, int P, int Z> struct ShuffleShape {
     static constexpr ShuffleKind KIND = K;
+    static constexpr bool FILLS = L;                  // some input is a fill
     typedef F From;
     typedef T To;                                     // which is also what shared memory holds
     static constexpr int IN = I, OUT = O;             // columns
@@ -56,7 +57,7 @@ template <class S, class T, int COLUMNS, class Side> WEFT_DEVICE Cursor<T> find_
     const u32 at = position - S::ROWS * strip.begin, row = at / strip.width, column = at - row * strip.width;
     Cursor<T> c = {strip.origin, strip.pitch, strip.width, (i32)row, (i32)column, (i32)((at + S::WIDTH - 1) / strip.width),
                    (i32)position + (S::GAPS ? number * S::WIDTH : 0)};
-    if (S::KIND == JOIN_FILLS && c.pitch == FILL_PITCH) {
+    if (S::FILLS && c.pitch == FILL_PITCH) {
         c.last_row = c.row;
     } else {
         c.address += ((i64)c.row * c.pitch + c.column) * sizeof(T);
@@ -145,7 +146,7 @@ WEFT_DEVICE void shuffle_rows(u8 *shared, In in, Out out, i64 rows, i64 tile, i6
 #pragma unroll
             for (int s = 0; s < IN_SLOTS; s++) {
                 x[s][g] = {}; // which frees its registers until here
-                if (from[s].last_row < rows_in(tile) - g * S::ROWS && !(S::KIND == JOIN_FILLS && from[s].pitch == FILL_PITCH))
+                if (from[s].last_row < rows_in(tile) - g * S::ROWS && !(S::FILLS && from[s].pitch == FILL_PITCH))
                     x[s][g] = fetch<WIDTH>(rows_on(from[s], tile * TILE_ROWS + g * S::ROWS));
             }
     };
@@ -238,7 +239,7 @@ WEFT_DEVICE void shuffle_rows(u8 *shared, In in, Out out, i64 rows, i64 tile, i6
         for (int g = 0; g < S::GROUPS; g++)
 #pragma unroll
             for (int s = 0; s < IN_SLOTS; s++) {
-                const bool is_fill = S::KIND == JOIN_FILLS && from[s].pitch == FILL_PITCH;
+                const bool is_fill = S::FILLS && from[s].pitch == FILL_PITCH;
                 if (from[s].last_row < left - g * S::ROWS)
                     stage(from[s].place, places[s % PLACED_SLOTS], g, is_fill ? filled<To, WIDTH>(from[s].address) : convert(x[s][g]));
             }

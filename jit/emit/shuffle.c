@@ -42,16 +42,16 @@ static void emit_side(Printer *printer, const ShufflePlan *plan, const Strips *s
 static void emit_shape(Printer *printer, const ShufflePlan *plan) {
     static const char *const KINDS[] = {"JOIN", "SPLIT", "GATHER", "SCATTER"};
     const Shuffle *shuffle = plan->shuffle;
-    const char *kind = KINDS[shuffle->kind];
+    bool fills = false;
     for (int i = 0; i < shuffle->in.count; i++)
-        kind = shuffle->in.strips[i].view ? kind : "JOIN_FILLS";
-    print_line(printer,
-               "using Shape = ShuffleShape<%s, %s, %s, %d, %d, /* rows */ %d, %d, %d, /* vectors */ %d, %d, "
-               "%d, %d>;",
-               kind, emit_element_type(shuffle->copy->operands[SRC].size),
-               emit_element_type(shuffle->copy->operands[DST].size), shuffle->in.width, shuffle->out.width,
-               plan->group_rows, plan->groups, plan->turns, plan->threads, plan->width, plan->piece,
-               plan->gaps);
+        fills |= !shuffle->in.strips[i].view;
+    print_line(
+        printer,
+        "using Shape = ShuffleShape<%s, %s, %s, %s, %d, %d, /* rows */ %d, %d, %d, /* vectors */ %d, %d, "
+        "%d, %d>;",
+        KINDS[shuffle->kind], fills ? "true" : "false", emit_element_type(shuffle->copy->operands[SRC].size),
+        emit_element_type(shuffle->copy->operands[DST].size), shuffle->in.width, shuffle->out.width,
+        plan->group_rows, plan->groups, plan->turns, plan->threads, plan->width, plan->piece, plan->gaps);
 }
 
 static void emit_convert(Printer *printer, const ShufflePlan *plan) {

@@ -205,7 +205,8 @@ static bool find_table_shuffle(const Nest *nest, int most_bytes, bool is_alone, 
         row_axis = nest->rank - 1;
     Access plain = nest->operands[dense].access;
     Strip span, row = {nest, nest->operands[dense].view, .pitch = nest->axes[row_axis].step[dense]};
-    if (!nest->values.stored || !expr_is(plain.valid, 1) || !is_short_pitch(row.pitch) || row_axis == 0 ||
+    bool fills = !row.view;
+    if (!(fills || expr_is(plain.valid, 1)) || !is_short_pitch(row.pitch) || row_axis == 0 ||
         nest->axes[row_axis].size < FEWEST_TABLE_ROWS ||
         !find_span(nest, picked, &span, &shuffle->pick.offset))
         return false;
@@ -213,14 +214,14 @@ static bool find_table_shuffle(const Nest *nest, int most_bytes, bool is_alone, 
     Expr *lengths[MAX_RANK], *digits[MAX_RANK], *values[MAX_RANK], *width = expr_const(pool, 1);
     for (int k = 0; k < row_axis; k++) {
         lengths[k] = nest->axes[k].length;
-        if (nest->axes[k].step[dense] != width || !expr_is_const(lengths[k]))
+        if ((!fills && nest->axes[k].step[dense] != width) || !expr_is_const(lengths[k]))
             return false;
         width = expr_mul(pool, width, lengths[k]);
     }
     int64_t longer = max64(width->number, span.width);
     shuffle->is_long = longer > min64(most_bytes / nest->operands[DST].size, LONGEST_STAGED_ROW);
     if (longer > LONGEST_TABLE_ROW || !is_large(nest, longer) ||
-        (shuffle->is_long && (!is_alone || nest->axes[row_axis].size < FEWEST_LONG_ROWS)) ||
+        (shuffle->is_long && (!is_alone || fills || nest->axes[row_axis].size < FEWEST_LONG_ROWS)) ||
         span.width > MOST_COLUMNS_FOR_ONE * width->number)
         return false;
     for (int k = 0; k < nest->rank; k++)

@@ -32,7 +32,7 @@ typedef struct {
     ShuffleKind kind;
     Strips in, out;
     Expr *rows;
-    const Nest *copy; // one of its moves that reads. They all convert alike
+    const Nest *copy; // one of its moves; one that reads, if any does. Those all convert alike
     // For a gather or a scatter, the column on the table's side that goes with column i0 on the other. For a
     // stitch,
     // where row i0 begins in the source.

@@ -115,6 +115,8 @@ Test(shuffles, a_table_may_pick_or_place_columns) {
          "src", 1, "64", "{'N': 201}", "shuffle=gather"},
         {"'src': {'dtype': 'u32', 'shape': ['N', 256]}, 'dst': {'shape': ['N', 256]}", "dst", 1, "256",
          "{'N': 90}", "shuffle=scatter"},
+        {"'value': 3, 'dst': {'dtype': 'bf16', 'shape': ['N', 15, 2]}", "dst", 1, "12", "{'N': 500}",
+         "shuffle=scatter"},
         {"'src': {'dtype': 'u8', 'shape': ['N', 41]}, 'dst': {'shape': ['N', 99]}", "dst", 1, "41",
          "{'N': 333}", "shuffle=scatter"},
     };
