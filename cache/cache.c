@@ -265,7 +265,7 @@ static CacheStore *after_disk_failed(Cache *cache, Error *error) {
 }
 
 void cache_put(Cache *cache, const Entry *entry, Origin origin) {
-    Error error;
+    Error error = {0};
     if (cache->stores[DISK] && store_put(cache->stores[DISK], entry, origin, &error)) {
         recover(cache);
         return;

@@ -83,7 +83,8 @@ bool channel_divert(Channel *channel, int64_t deadline, Error *error) {
         connect_or_start(&beside, deadline, &start, error)) {
         channel_close(channel);
         *channel = beside;
-        return went_beside = true;
+        went_beside = true;
+        return true;
     }
     channel->takes_any_release = true;
     channel->omits_toolchain = !knows_toolchains;

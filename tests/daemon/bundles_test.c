@@ -54,7 +54,7 @@ Test(bundles, a_node_with_another_compiler_serves_them_too) {
 }
 
 Test(bundles, export_chooses_by_target_and_by_request) {
-    static const char *const TARGETS[] = {"gfx90a", "gfx90a:xnack+", "gfx908", "sm_90"};
+    static const char *const TARGETS[] = {"gfx90a:xnack+", "gfx90a", "gfx908", "sm_90"};
     Rig rig = rig_start("a", NO_FLAGS);
     for (int i = 0; i < 8; i++)
         peer_ok(&rig.peer, "{'method':'compile','target':'%s','request':" REQUEST_N "}", TARGETS[i % 4],
@@ -65,10 +65,10 @@ Test(bundles, export_chooses_by_target_and_by_request) {
     peer_ok(&rig.peer, "{'method':'export_begin','targets':['gfx90a:xnack+','sm_90','sm_9']}");
     for (int n = 2; n <= 3; n++) {
         peer_ok(&rig.peer, "{'method':'export_select','request':" REQUEST_N "}", n);
-        cr_assert_eq(peer_number(&rig.peer, "entries"), n == 2 ? 2 : 0);
+        cr_assert_eq(peer_number(&rig.peer, "entries"), n == 2 ? 3 : 0); // gfx90a serves such a card too
     }
     read_bundle(&rig.peer, scratch_path("bundle"));
-    cr_assert_eq(peer_number(&rig.peer, "entries"), 2);
+    cr_assert_eq(peer_number(&rig.peer, "entries"), 3);
     rig_stop(&rig);
 }
 
