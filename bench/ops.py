@@ -1,10 +1,9 @@
-"""Each of weft.ops on a large input, as a share of the speed of a plain copy of as many bytes. It needs a
+"""Each of weft.ops on a large input, as a share of the speed of a plain copy. It needs a
 GPU.
 
 With --changing, three other token counts come first, so that the kernels measured are the general ones.
 """
 
-import functools
 import statistics
 import sys
 from collections.abc import Callable
@@ -77,14 +76,15 @@ def main() -> None:
         for tokens in (1024, 2048, 3072) if "--changing" in sys.argv else ():
             calls(tokens)
         measured = calls(16384)
+        a, b = torch.empty(2, 192 << 20, dtype=torch.uint8)
+    copy_rate = size(a, b) / microseconds(lambda: b.copy_(a))
     for name, (call, read) in measured.items():
         results = call()
         moved = read + size(
             *(results if isinstance(results, tuple) else [] if results is None else [results])
         )
-        a, b = (torch.empty(moved // 2, dtype=torch.uint8, device="cuda") for _ in range(2))
-        ours, copy = microseconds(call), microseconds(functools.partial(b.copy_, a))
-        print(f"{name:18} {ours:7.1f} us {copy / ours:5.2f}")
+        ours = microseconds(call)
+        print(f"{name:18} {ours:7.1f} us {moved / ours / copy_rate:5.2f}")
 
 
 if __name__ == "__main__":

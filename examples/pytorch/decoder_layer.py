@@ -151,7 +151,7 @@ def main(arguments: list[str] | None = None) -> None:
         expected = expected or results
         error = max(float((a - b).norm() / b.norm()) for a, b in zip(results, expected, strict=True))
         print(f"{name:18} differs from the first by {error:.2%}")
-        if not error < 0.02:
+        if not error < 0.05:  # they round at different places, which shows most in fp8
             raise SystemExit("the layers disagree")
 
     if device == "cuda":

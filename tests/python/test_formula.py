@@ -34,11 +34,18 @@ def test_integers_are_compiled_in_twice_and_then_are_variables(compiles):
 def test_views_given_axes_and_pad_values():
     x, rows, y = -np.arange(1.0, 16).reshape(5, 3).T, np.array([2, 0]), np.empty((2, 3))
     text = """
+        # a comment may say x[g, r]
         v = x[r, 2 * g + i]
         y[r, g] = max_over(v, i)
     """
     weft.formula(text, axes={"i": 2}, pad_values={"x": -np.inf}, x=weft.view(x).gather(0, rows), y=y)
     assert np.array_equal(y, x[rows, ::2])
+
+
+def test_one_array_under_two_names_is_worked_on_in_place():
+    a = np.arange(3.0)
+    weft.formula("y[i] = x[i] - max_over(x[i], i)", x=a, y=a)
+    assert a.tolist() == [-2, -1, 0]
 
 
 def test_a_record_is_several_views_of_one_array():
@@ -53,7 +60,12 @@ def test_a_record_is_several_views_of_one_array():
     ("text", "operands", "kind", "cause"),
     [
         ("y[i] = x[i]", {"x": np.zeros(4)}, ValueError, "the axis i has length 3 in y, but 4 in x"),
-        ("v = x[i]\n\ny[i] = v * kk", {"k": 2}, weft.RequestError, r"formula\[1\], `y\[i\] = v \* kk`: .*k"),
+        (
+            "v = x[i]\n\ny[i] = v * kk",
+            {"k": 2},
+            weft.RequestError,
+            r"^formula\[1\]: column 12 of .y\[i\] = v \* kk",
+        ),
         ("y[i] = x[i]", {"z": np.zeros(3)}, weft.RequestError, "^z: "),
         ("y[i] = x[i] * k", {"k": "2"}, TypeError, "k must be an array"),
         ("y[i] = x[i]", {"pad_values": {"z": 1}}, ValueError, "pad_values names z"),

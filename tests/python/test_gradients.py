@@ -167,8 +167,8 @@ def test_a_gradient_with_no_storage(device):
 )
 def test_forward_mode_and_second_derivatives(device, call):
     x = torch.randn(2, 3, dtype=torch.float64, device=device, requires_grad=True)
-    assert torch.autograd.gradcheck(call, x, check_forward_ad=True)
-    assert torch.autograd.gradgradcheck(call, x, check_fwd_over_rev=True)
+    assert torch.autograd.gradcheck(call, x, check_forward_ad=True, check_batched_grad=True)
+    assert torch.autograd.gradgradcheck(call, x, check_fwd_over_rev=True, check_batched_grad=True)
 
 
 def test_hessians_by_every_road(device):

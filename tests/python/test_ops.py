@@ -206,6 +206,7 @@ def test_arrays_that_do_not_go_together_are_refused():
         lambda: ops.moe_permute(x, torch.zeros(5, 2, dtype=torch.int32)),
         lambda: ops.rope(x.view(4, 2, 24), x, torch.arange(4)),
         lambda: ops.quantize_awq(x),
+        lambda: ops.copy_pages([x], torch.zeros(2, 1, dtype=torch.int32)),
     ):
         with pytest.raises(ValueError, match=r"length|shape"):
             call()

@@ -11,14 +11,15 @@ from . import _native
 from ._arrays import Memory, Shape, is_number
 from ._errors import RequestError
 from ._launch import Reals, launch
+from ._moves import split_pad_value
 from ._plans import Job, Plan, Values, implicit
-from ._service import Json, plain, remember
+from ._service import Json, remember
 from ._steps import Numbers, Steps, checked_shape, element_of, spell, table_fields, view_of
 from ._tracing import constant_when_traced, has_tensor, is_traced, operators
 from ._view import View
 
 # A view: its name, its first array, the number of parts or None, its steps, its tables, and its pad value.
-Operand = tuple[str, int, int | None, Steps, tuple[int, ...], str | None]
+Operand = tuple[str, int, int | None, Steps, tuple[int, ...], int | str | None]
 # The text, the axes that are given, the views, the integers, the reals, and `assume_disjoint`. The call's
 # numbers are the axes' lengths, then those of the views' steps, then the integers.
 Formula = tuple[str, tuple[str, ...], tuple[Operand, ...], tuple[str, ...], tuple[str, ...], bool]
@@ -32,6 +33,7 @@ class _Outline(NamedTuple):
 
     targets: frozenset[str]  # locals and stored views
     bare: tuple[tuple[str, int, str], ...]  # a view, a dimension, and the name that subscripts it alone
+    reduced: frozenset[str]
 
 
 _TARGET = re.compile(r"^(?:[ \t]*if\b[^:\n]*:)?[ \t]*(\w+)", re.MULTILINE)
@@ -40,20 +42,22 @@ _TOKEN = re.compile(r"\w+|\S")
 
 @functools.lru_cache(maxsize=256)
 def _outline(text: str) -> _Outline:
-    tokens, bare = ["", *_TOKEN.findall(text), ""], []
-    opened: list[
-        tuple[str, int]
-    ] = []  # each open bracket's view, or "" for a parenthesis, and its commas so far
+    text = re.sub("#.*", "", text)
+    tokens, bare, reduced = ["", *_TOKEN.findall(text), ""], [], set()
+    opened: list[tuple[str, int]] = []  # the name before each open bracket, and its commas so far
     for before, token, after in zip(tokens, tokens[1:], tokens[2:], strict=False):
         if token in "([":
-            opened.append((before if token == "[" else "", 0))
+            opened.append((before if token == "[" else f"{before}(", 0))
         elif opened and token in ")]":
             opened.pop()
         elif opened and token == ",":
             opened[-1] = opened[-1][0], opened[-1][1] + 1
-        elif opened and token.isidentifier() and before in ("[", ",") and after in ("]", ","):
-            bare.append((*opened[-1], token))
-    return _Outline(frozenset(_TARGET.findall(text)), tuple(bare))
+        elif opened and token.isidentifier() and before in ("[", ",") and after in ("]", ",", ")"):
+            if opened[-1][0].endswith("_over("):
+                reduced.add(token)
+            else:
+                bare.append((*opened[-1], token))
+    return _Outline(frozenset(_TARGET.findall(text)), tuple(bare), frozenset(reduced))
 
 
 @constant_when_traced
@@ -103,12 +107,8 @@ def _views(
         shapes[name] = checked_shape(memory.shape if parts is None else (parts, *memory.shape), steps, chain)
         views[name] = {"buffer": names.setdefault(where, name), **view_of(memory, chain, parts is not None)}
         views[name] |= {} if parts is None else {"parts": parts}
-        views[name] |= {} if pad_value is None else {"pad_value": _number(pad_value)}
+        views[name] |= {} if pad_value is None else {"pad_value": pad_value}
     return views, shapes, {name: where for where, name in names.items()}
-
-
-def _number(text: str) -> Any:
-    return plain(int(text) if text.lstrip("-").isdecimal() else float(text))
 
 
 _seen: dict[Hashable, set[int]] = {}
@@ -125,11 +125,14 @@ def _is_variable(text: str, name: str, value: int) -> bool:
 _known_widths: dict[str, set[Shape]] = {}
 
 
-def _widths(text: str, memories: Sequence[Memory]) -> Shape | None:
-    """A model has a few round widths and any number of tokens. Each such width gets a family of its own, so
-    that it stays a constant while the tokens become a variable."""
-    lengths = (memory.shape[-1] for memory in memories if len(memory.shape) > 1)
-    widths = tuple(sorted({length for length in lengths if length >= 512 and length % 64 == 0}))
+def _widths(text: str, memories: Sequence[Memory], views: Json, axes: Mapping[str, int]) -> Shape | None:
+    """A model has a few round widths and group sizes, and any number of tokens. Each set of them gets a
+    family of its own, so that they stay constants while the tokens become a variable."""
+    rows = [memory.shape[-1] for memory in memories if len(memory.shape) > 1 and memory.shape[-1] >= 512]
+    groups = [length for name, length in axes.items() if name in _outline(text).reduced]
+    patterns = [step for view in views.values() for step in view["chain"] if step["op"] == "rearrange"]
+    groups += [length for pattern in patterns for length in pattern["lengths"].values()]
+    widths = tuple(sorted({n for n in rows + groups if n in (16, 32) or (n and n % 64 == 0)}))
     known = _known_widths.get(text) or remember(_known_widths, text, {widths})
     if len(known) < _MOST_WIDTHS:
         known.add(widths)
@@ -153,6 +156,7 @@ def describe_formula(spec: Formula, numbers: Numbers, memories: Sequence[Memory]
     declared = {name: {"type": "float"} for name in real_names}
     _check({**common, "formula": lines, "vars": declared | dict.fromkeys(integers, _declaration(-1))})
 
+    lines = _merge_twins(lines, views, shapes)
     variables = {name: value for name, value in integers.items() if _is_variable(text, name, value)}
     declared |= {name: _declaration(value) for name, value in variables.items()}
     lines[:0] = [f"{name} = {value}" for name, value in integers.items() if name not in variables]
@@ -174,11 +178,21 @@ def describe_formula(spec: Formula, numbers: Numbers, memories: Sequence[Memory]
         return plan._replace(values=values + plan.values[len(values) :])
 
     return Job(
-        implicit(request, (*reals, *variables.values()), _widths(text, memories)),
+        implicit(request, (*reals, *variables.values()), _widths(text, memories, views, axes)),
         buffers,
         (),
         renumber if moving else None,
     )
+
+
+def _merge_twins(lines: list[str], views: Json, shapes: Mapping[str, Shape]) -> list[str]:
+    """One array under two names, as in `x=a, y=a`, becomes one view, which work in place needs."""
+    for name in [name for name in views if shapes[name]]:
+        first = next(other for other in views if views[other] == views[name])
+        if first != name and "segment" not in "".join(lines):  # which names a view without subscripts
+            del views[name]
+            lines = [re.sub(rf"\b{name}(?=\s*\[)", first, line) for line in lines]
+    return lines
 
 
 def _check(request: Json) -> None:
@@ -186,8 +200,6 @@ def _check(request: Json) -> None:
     try:
         _native.parse(json.dumps(request))
     except RequestError as error:
-        if statement := re.fullmatch(r"formula\[(\d+)\]", error.path):
-            error.where = f"{error.path}, `{request['formula'][int(statement[1])]}`"
         error.where = error.where.removeprefix("views.").removeprefix("vars.")
         raise
 
@@ -258,7 +270,11 @@ def call_of(
         if parts == 0:
             raise ValueError(f"{name} is a list of no arrays, which has no type or shape")
         at = _place(arrays, [array] if parts is None else array)
-        pad_value = str(pad_values[name] * 1) if name in pad_values else None
+        pad_value = None
+        if name in pad_values:
+            pad_value, real = split_pad_value(pad_values[name])
+            if pad_value is None:
+                reals[pad_value := f"weft_pad_{name}"] = real
         views.append(
             (name, at, parts, steps, tuple([_place(arrays, [table]) for table in tables]), pad_value)
         )

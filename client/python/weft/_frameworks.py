@@ -352,6 +352,8 @@ def _find_framework(kind: type) -> Framework:
             return framework(sys.modules[name])
     if issubclass(kind, getattr(sys.modules.get("numpy"), "generic", ())):
         raise TypeError(f"weft takes arrays, and a {kind.__name__} is a scalar: use numpy.asarray()")
+    if hasattr(kind, "_steps"):
+        raise TypeError("this takes an array, not a View: copy() it, or go on with the view's own methods")
     if kind is Exported or hasattr(kind, "__dlpack__"):
         return DLPACK
     raise TypeError(f"weft takes PyTorch, CuPy, NumPy and DLPack arrays, not {kind.__name__}")

@@ -159,7 +159,10 @@ def _groups(lengths: list[int]) -> Iterator[tuple[slice, slice]]:
 
 def _common_type(arrays: Sequence[Any], out: Any, dtype: Any) -> Any:
     if out is None and dtype is None and len({getattr(array, "dtype", None) for array in arrays}) > 1:
-        return framework_of(arrays[0]).promote(arrays)
+        if len({type(framework_of(array)) for array in arrays}) == 1:
+            return framework_of(arrays[0]).promote(arrays)
+        if len({memory_of(array).type for array in arrays}) > 1:
+            raise TypeError("the arrays' frameworks and types differ: choose a type with dtype=")
     return dtype
 
 

@@ -37,6 +37,8 @@ def fields_of(
     """A copy's options as fields, real numbers and arrays."""
     fields: list[Any] = []
     reals, arrays = [], []
+    if isinstance(scale, (list, tuple)):
+        raise TypeError("scale= takes a number or an array, not a list")
     if scale is not None and (is_number(scale) or _is_host_scalar(scale, src)):
         fields += ["scale", None]
         reals.append(float(constant(scale)))
@@ -44,17 +46,22 @@ def fields_of(
         fields += ["scale", ()]
         arrays.append(scale)
     if pad_value is not None:
-        number = pad_value if isinstance(pad_value, (int, float, str)) else plain(pad_value)
-        if isinstance(number, int) and abs(number) > _EXACT_IN_A_FLOAT and float(number) != number:
-            fields += ["pad_value", plain(number)]
-        else:
-            fields += ["pad_value", None]
-            reals.append(float(number))
+        fixed, real = split_pad_value(pad_value)
+        fields += ["pad_value", fixed]
+        reals += [real] if fixed is None else []
     if scale_op is not None:
         fields += ["scale_op", scale_op]
     if round is not None:
         fields += ["round", round]
     return tuple(fields), tuple(reals), tuple(arrays)
+
+
+def split_pad_value(value: Any) -> tuple[Any, float]:
+    """The value for a variable; or first, as it stands in a request, an integer that no float holds."""
+    number = value if isinstance(value, (int, float, str)) else plain(value)
+    if isinstance(number, int) and abs(number) > _EXACT_IN_A_FLOAT and float(number) != number:
+        return plain(number), 0.0
+    return None, float(number)
 
 
 def _is_host_scalar(scale: Any, src: Any) -> bool:

@@ -23,7 +23,10 @@ def view(x: Array, /, dtype: Any = None) -> "View[Array]":
 
     With a `dtype`, the array's bytes are read as that type, and its last dimension grows or shrinks to match.
     """
-    if not is_tensor(x) and not isinstance(x, (list, tuple)):
+    if isinstance(x, (list, tuple)):
+        if not x:
+            raise ValueError("a list of no arrays has no type or shape")
+    elif not is_tensor(x):
         framework_of(x)
     return View(x, () if dtype is None else (("bits", dtype),), (), ())
 

@@ -423,6 +423,36 @@ _define_write("assign", describe_copy, "assign() or out=")
 _define_write("formula", describe_formula, "a formula")
 _define_write("launch", _kernel.describe_kernel, "a kernel's call")
 
+# ---- The older vmap, behind `vectorize=True` and `is_grads_batched=True` ----
+
+_waiting: dict[int, Callable[[Any], Any]] = {}
+
+
+def _member_by_member(operator: Any, x: Any, *rest: Any) -> Any:
+    """PyTorch loops over such a batch, but not for an operator with a list. So it is shown one without."""
+
+    def call(member: Any) -> Any:
+        return operator(member, *rest)
+
+    _waiting[id(call)] = call
+    try:
+        return _ops._member(x, id(call))
+    finally:
+        del _waiting[id(call)]
+
+
+def _cat_of_batches(arrays: list[Any], dim: int, dtype: str) -> Any:
+    whole = torch.cat(arrays, dim)
+    return whole if _read(dtype) is None else whole.to(TORCH.own_type(element_type(_read(dtype)).name))
+
+
+_library.define("_member(Tensor x, int call) -> Tensor")
+_library.impl("_member", lambda x, call: _waiting[call](x), "CompositeImplicitAutograd")
+_library.impl("copy", functools.partial(_member_by_member, _ops.copy), "Batched")
+_library.impl("copy_transposed", functools.partial(_member_by_member, _ops.copy_transposed), "Batched")
+_library.impl("cat", _cat_of_batches, "Batched")
+_library.impl("split", lambda x, lengths, dim: [piece.clone() for piece in x.split(lengths, dim)], "Batched")
+
 # ---- Operators made of others, so that neither torch.compile nor TorchScript reads their Python ----
 
 

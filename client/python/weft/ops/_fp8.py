@@ -24,6 +24,8 @@ def quantize_fp8(
     With `column_major`, a matrix's scales lie group by group in memory, as DeepGEMM and CUTLASS read them.
     """
     size = x.shape[-1] if group is None else group
+    if size < 1 or x.shape[-1] % size != 0:
+        raise ValueError(f"rows of length {x.shape[-1]} are not whole groups of {size}")
     shape = (*x.shape[:-1], x.shape[-1] // size)
     q = empty(x, x.shape, dtype)
     scales: Any = empty(x, shape[::-1] if column_major else shape, "f32")

@@ -5,7 +5,7 @@ from typing import Any
 
 from .._formula import formula
 from .._view import view
-from ._common import Array, empty
+from ._common import Array, empty, name_of
 
 
 def _of_channel(name: str, values: Any, channels: int) -> tuple[str, dict[str, Any]]:
@@ -25,6 +25,8 @@ def normalize_images(
 ) -> Array:
     """From bytes [..., height, width, channels] to [..., channels, height, width], as torchvision's
     `ToTensor` and then `Normalize`."""
+    if name_of(images.dtype) != "u8":
+        raise TypeError(f"images are bytes from 0 to 255, and these hold {name_of(images.dtype)}")
     *leading, height, width, channels = images.shape
     y = empty(images, (*leading, channels, height, width), dtype)
     (centre, means), (spread, deviations) = (

@@ -31,8 +31,8 @@ def _gptq_rows(words: Array) -> View[Array]:
     return view(words, "uint4").rearrange("k (n row) -> (k row) n", row=8)
 
 
-def _grouped(matrix: View[Array], count: int) -> View[Array]:
-    return matrix.rearrange("(g i) n -> g i n", g=count)
+def _grouped(matrix: View[Array], size: int) -> View[Array]:
+    return matrix.rearrange("(g i) n -> g i n", i=size)
 
 
 def _count_groups(w: Array, group: int) -> int:
@@ -53,8 +53,8 @@ def quantize_awq(w: Array, *, group: int = 128) -> tuple[Array, Array, Array]:
         empty(w, (count, n), "f16"),
     )
     views: Operands = {
-        "w": _grouped(view(w), count),
-        "q": _grouped(_awq_columns(q), count),
+        "w": _grouped(view(w), group),
+        "q": _grouped(_awq_columns(q), group),
         "zeros": _awq_columns(zeros),
     }
     formula(_QUANTIZE.format(stored_less=0), scales=scales, **views)
@@ -63,11 +63,11 @@ def quantize_awq(w: Array, *, group: int = 128) -> tuple[Array, Array, Array]:
 
 def dequantize_awq(qweight: Array, qzeros: Array, scales: Array, *, dtype: Any = None) -> Array:
     """Gives [K, N], by default in the scales' type."""
-    count = scales.shape[0]
+    group = qweight.shape[0] // scales.shape[0]
     w = empty(qweight, (qweight.shape[0], scales.shape[1]), scales.dtype if dtype is None else dtype)
     views: Operands = {
-        "w": _grouped(view(w), count),
-        "q": _grouped(_awq_columns(qweight), count),
+        "w": _grouped(view(w), group),
+        "q": _grouped(_awq_columns(qweight), group),
         "zeros": _awq_columns(qzeros),
     }
     formula("w[g, i, n] = (q[g, i, n] - zeros[g, n]) * scales[g, n]", scales=scales, **views)
@@ -83,8 +83,8 @@ def quantize_gptq(w: Array, *, group: int = 128, version: Literal[1, 2] = 1) -> 
         empty(w, (count, n), "f16"),
     )
     views: Operands = {
-        "w": _grouped(view(w), count),
-        "q": _grouped(_gptq_rows(q), count),
+        "w": _grouped(view(w), group),
+        "q": _grouped(_gptq_rows(q), group),
         "zeros": view(zeros, "uint4"),
     }
     formula(_QUANTIZE.format(stored_less=_stored_less(version)), scales=scales, **views)
@@ -101,12 +101,12 @@ def dequantize_gptq(
     dtype: Any = None,
 ) -> Array:
     """Gives [K, N]. `g_idx[k]` is row k's group, in a checkpoint that was quantised in activation order."""
-    count, less = scales.shape[0], _stored_less(version)
+    group, less = 8 * qweight.shape[0] // scales.shape[0], _stored_less(version)
     w = empty(qweight, (8 * qweight.shape[0], qweight.shape[1]), scales.dtype if dtype is None else dtype)
     q, zeros = _gptq_rows(qweight), view(qzeros, "uint4")
     if g_idx is None:
         text = f"w[g, i, n] = (q[g, i, n] - (zeros[g, n] + {less} & 15)) * scales[g, n]"
-        formula(text, w=_grouped(view(w), count), q=_grouped(q, count), zeros=zeros, scales=scales)
+        formula(text, w=_grouped(view(w), group), q=_grouped(q, group), zeros=zeros, scales=scales)
     else:
         text = f"w[k, n] = (q[k, n] - (zeros[group[k], n] + {less} & 15)) * scales[group[k], n]"
         formula(text, w=w, q=q, zeros=zeros, scales=scales, group=g_idx)

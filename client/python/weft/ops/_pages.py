@@ -52,6 +52,8 @@ def copy_pages(caches: Sequence[Array], pairs: Array) -> None:
     text = (
         "if pairs[p, 0] >= 0 and pairs[p, 0] < count: caches[l, pairs[p, 1], e] = caches[l, pairs[p, 0], e]"
     )
+    if len(pairs.shape) != 2 or pairs.shape[1] != 2:
+        raise ValueError(f"pairs has shape {list(pairs.shape)}, not [count, 2]")
     pages, count = _pages(caches, caches[0].dtype), caches[0].shape[0]
     formula(text, caches=pages, pairs=pairs, count=count, assume_disjoint=True)
 
