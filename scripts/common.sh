@@ -102,6 +102,8 @@ python_tools() {
     say "Installing scripts/requirements.txt into $venv"
     "$base" -m venv --clear --system-site-packages "$venv"
     "$venv/bin/python" -m pip install -q --no-compile -r scripts/requirements.txt
+    # The tests read one file of it, which needs none of the large packages that it depends on.
+    "$venv/bin/python" -m pip install -q --no-compile --no-deps autoawq==0.2.7.post3
     echo "$wanted" >"$venv/.complete"
 }
 

@@ -1,5 +1,9 @@
 """weft.ops, against the packages whose conventions it follows, or else the format written out in PyTorch."""
 
+import importlib.util
+import runpy
+from pathlib import Path
+
 import pytest
 import torch
 from torchao.prototype.mx_formats.config import ScaleCalculationMode
@@ -105,6 +109,14 @@ def test_awq(device):
     expected = ((q.view(2, 16, 24) - z[:, None]) * scales.cpu().float()[:, None]).view(32, 24)
     assert_nearest(expected, w, scales)
     assert_bits(ops.dequantize_awq(qweight, qzeros, scales), expected.half())
+
+
+def test_awq_is_autoawqs(device):
+    """One file of the package is run, since the whole needs transformers."""
+    package = importlib.util.find_spec("awq") or pytest.skip("needs autoawq")
+    autoawq = runpy.run_path(Path(package.origin).parent / "utils/packing_utils.py")
+    packed = ops.quantize_awq(torch.randn(32, 24, device=device), group=16)
+    assert_bits(ops.dequantize_awq(*packed), autoawq["dequantize_gemm"](*packed, 4, 16))
 
 
 @pytest.mark.parametrize("version", [1, 2])
@@ -232,7 +244,7 @@ def test_every_op_compiles_into_one_graph(device):
             ops.rope(heads, x[:, :16], index),
             ops.moe_combine(ops.moe_permute(x, index[:, None]), index[:, None], x[:, :1]),
             ops.unpad_sequences(ops.pad_sequences(x, starts, 3), starts, 4),
-            ops.normalize_images(heads.transpose(1, 2), (0.5, 0.25), (2, 4)),
+            ops.normalize_images(heads.transpose(1, 2).byte(), (0.5, 0.25), (2, 4)),
         )
 
     def arguments(device):
