@@ -177,7 +177,9 @@ class PyTorch(Framework):
     def __init__(self, module: Any, is_subclass: bool = False) -> None:
         self.module, self._is_subclass = module, is_subclass
         self._records_gradients = module.is_grad_enabled
-        self._is_transforming = module._C._are_functorch_transforms_active
+        # PyTorch 1.13 has neither of these.
+        self._is_transforming = getattr(module._C, "_are_functorch_transforms_active", lambda: False)
+        self._storage_of = getattr(module.Tensor, "untyped_storage", lambda x: x.storage().untyped())
         if module.__version__ >= "2.5":
             self.were_written = module._C._increment_version  # type: ignore[method-assign]
         if exchange := getattr(module.Tensor, "__dlpack_c_exchange_api__", None):
@@ -188,7 +190,7 @@ class PyTorch(Framework):
         if not dispatched and (self._is_subclass or (array.requires_grad and self._records_gradients())):
             return None
         try:
-            storage = array.untyped_storage()
+            storage = self._storage_of(array)
             start = storage.data_ptr()
             signature = array.shape, array.stride(), array.dtype, array.device
         except RuntimeError:  # sparse, nested, or wrapped by torch.func
