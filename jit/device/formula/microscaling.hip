@@ -12,6 +12,13 @@ struct F4E2M1 {
     // Of the lowest four bits.
     WEFT_DEVICE float widen(u32 code) { return reinterpret<float>((i32)(code << 28) >> 6 & 0x81c00000) * 0x1p126f; }
 
+#if defined(WEFT_NVIDIA) && __CUDA_ARCH_FAMILY_SPECIFIC__ >= 1000 // a target such as sm_100a
+    WEFT_DEVICE u32 narrow(float low, float high = 0) {
+        u32 pair;
+        asm("{.reg .b8 codes; cvt.rn.satfinite.e2m1x2.f32 codes, %1, %2; cvt.u32.u8 %0, codes;}" : "=r"(pair) : "f"(high), "f"(low));
+        return pair;
+    }
+#else
     // Between its eight magnitudes the code is the least of three lines, and adding 2^23 rounds each to even.
     WEFT_DEVICE u32 narrow(float x) {
 #ifdef WEFT_NVIDIA
@@ -24,6 +31,7 @@ struct F4E2M1 {
         return (reinterpret<u32>(code) & 7) | (reinterpret<u32>(x) >> 28 & 8);
     }
     WEFT_DEVICE u32 narrow(float low, float high) { return narrow(low) | narrow(high) << 4; }
+#endif
 #endif
 };
 
