@@ -8,37 +8,37 @@
 // if the run begins within a sector, less if it is written and the next block goes on with it, and less in a
 // stream that is light enough to stay in the cache.
 static const double WRITE_WEIGHT = 1.11;
-static const double READ_WEIGHT = 0.79;
-static const double READ_RUN = 21;
-static const double WRITE_RUN = 33;
-static const double CONTINUED_WRITE = 0.49;
-static const double RAGGED_READ = 13;
+static const double READ_WEIGHT = 0.8;
+static const double READ_RUN = 26;
+static const double WRITE_RUN = 36;
+static const double CONTINUED_WRITE = 0.58;
+static const double RAGGED_READ = 11;
 static const double RAGGED_WRITE = 26;
-static const double LIGHT_RUN = 0.38;
+static const double LIGHT_RUN = 0.37;
 
 // In cycles between a unit and the cache: a sector loaded, a sector stored, one that is stored in part, a
 // line that a store touches, and an atomic of one lane.
-static const double LOADED_SECTOR = 0.082;
-static const double STORED_SECTOR = 0.36;
-static const double PARTIAL_SECTOR = 0.34;
+static const double LOADED_SECTOR = 0.075;
+static const double STORED_SECTOR = 0.35;
+static const double PARTIAL_SECTOR = 0.33;
 static const double STORED_LINE = 5.8;
 static const double ATOMIC = 1;
 
 // In cycles of the first cache: a line that an access touches, and a word from each lane in shared memory.
-static const double TOUCHED_LINE = 2.1;
-static const double SHARED_WORD = 0.31;
+static const double TOUCHED_LINE = 2;
+static const double SHARED_WORD = 0.3;
 
 // In instructions: a thread's start, a division of indices, an access with its address, moving a staged
 // vector, and putting a packed element in its place.
 static const double START = 45;
-static const double DIVISION = 9.1;
-static const double ACCESS = 4.2;
-static const double STAGED_MOVE = 20;
+static const double DIVISION = 8.7;
+static const double ACCESS = 4.1;
+static const double STAGED_MOVE = 18;
 static const double PACKING = 0.55;
 
 // Of a load that waits for another, beside one that does not; and of reading a row again from the cache.
-static const double LATER_WAIT = 0.71;
-static const double SECOND_READING = 0.16;
+static const double LATER_WAIT = 0.66;
+static const double SECOND_READING = 0.15;
 
 // The instructions for one point of these axes.
 struct Work {
@@ -370,6 +370,7 @@ Demands demands_of(const Model *model, Spread *spread, bool chooses_staging) {
     }
     demands.waits =
         (1 + (model->depth - 1) * LATER_WAIT) * demands.turns[SIZES_LARGE] * passes_over(&tiling, all);
+    demands.filled = product_over(tiling.filled, all);
     if (chooses_staging)
         spread->staged = 0;
     add_computation(&tiling, &demands);

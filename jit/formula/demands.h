@@ -28,6 +28,7 @@ typedef struct {
     double instructions, code;    // of a thread, as run and as written
     double loaded_words, results; // that a thread holds
     double barriers, exchanges;   // that it waits for, one after another
+    double filled;                // the share of its points that exist, on average
     double waits;                 // likewise, for memory
     double blocks[SIZES_COUNT], turns[SIZES_COUNT];
 } Demands;

@@ -6,20 +6,20 @@
 
 // What one compute unit gets through.
 static const double MEMORY_BYTES_PER_CYCLE = 13;
-static const double LANES_PER_CYCLE = 91;
+static const double LANES_PER_CYCLE = 95;
 static const double CYCLES_PER_BLOCK = 145;
 
 // A block's life, in cycles: while memory is busy, and where it has the chip to itself. It waits for a share
 // of its own demands too, which is why a unit wants more than one block.
-static const double BUSY_LATENCY = 760;
-static const double OWN_MEMORY = 0.091;
-static const double OWN_ISSUE = 0.68;
-static const double TAIL = 0.71; // of the last blocks' time, in which units fall idle
+static const double BUSY_LATENCY = 700;
+static const double OWN_MEMORY = 0.085;
+static const double OWN_ISSUE = 0.71;
+static const double TAIL = 0.72; // of the last blocks' time, in which units fall idle
 static const double IDLE_LATENCY = 350;
-static const double LAUNCH_LATENCY = 3900;
+static const double LAUNCH_LATENCY = 3700;
 static const double BARRIER_LATENCY = 170;
-static const double EXCHANGE_LATENCY = 48;
-static const double INSTRUCTION_LATENCY = 1.6;
+static const double EXCHANGE_LATENCY = 46;
+static const double INSTRUCTION_LATENCY = 1.5;
 
 // A thread's registers: in any case, for each word that it loads, and for each slot, whose value either waits
 // for a reduction or is stored as soon as it is made.
@@ -30,8 +30,9 @@ static const double REGISTERS_PER_SLOT = 0.048;
 
 // The compiler may well take more. So a spread is marked down, by a share of its time, for the registers that
 // it needs and for having few blocks on a unit, where losing one costs most.
-static const double RISK_PER_REGISTER = 0.00072;
+static const double RISK_PER_REGISTER = 0.00061;
 static const double RISK_OF_A_LONE_BLOCK = 0.52;
+static const double RISK_OF_EMPTY_SLOTS = 0.18; // which hold registers, and bring no bytes
 
 // How much the time at small sizes counts beside that at large ones, and an instruction to compile.
 #define SMALL_WEIGHT 0.35
@@ -110,8 +111,8 @@ Verdict model_weigh(const Model *model, Spread *spread, bool chooses_staging) {
         1, (verdict.registers + (model->chip->wave == 64 ? CDNA_REGISTER_MARGIN : REGISTER_MARGIN)) / room);
     for (Sizes sizes = 0; sizes < SIZES_COUNT; sizes++)
         verdict.shares[sizes] = share_at(model, &verdict, &demands, sizes) / (spills * spills);
-    double risk =
-        RISK_PER_REGISTER * verdict.registers + RISK_OF_A_LONE_BLOCK / (verdict.resident * verdict.resident);
+    double risk = RISK_OF_EMPTY_SLOTS * (1 - demands.filled) + RISK_PER_REGISTER * verdict.registers +
+                  RISK_OF_A_LONE_BLOCK / (verdict.resident * verdict.resident);
     verdict.score = (1 + risk) / verdict.shares[SIZES_LARGE] + SMALL_WEIGHT / verdict.shares[SIZES_SMALL] +
                     CODE_WEIGHT * demands.code * (spread->any_pointer ? 100 : 1);
     // Only timings can show that a few waves are enough.
