@@ -36,10 +36,8 @@ static int to_layout(PyObject *capsule, void *result) {
     return *layout != NULL;
 }
 
-// Whether one has raised an exception, as Ctrl-C's does. libweft's own thread is asked too, and has none.
+// Whether one has raised an exception, as Ctrl-C's does.
 static bool run_signal_handlers(void) {
-    if (!PyGILState_GetThisThreadState())
-        return false;
     PyGILState_STATE state = PyGILState_Ensure();
     bool raised = PyErr_Occurred() || PyErr_CheckSignals() != 0;
     PyGILState_Release(state);

@@ -46,7 +46,7 @@ static void grant(Tiers *tiers) {
     Code *code;
     background.at_work_on = tiers;
     unlock();
-    tiers_fetch(tiers, &tiers->wish, &code, &ignored);
+    tiers_fetch(tiers, &tiers->wish, true, &code, &ignored);
     lock();
     background.is_loading = code && !background.is_exiting;
     if (background.is_loading) {

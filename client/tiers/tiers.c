@@ -86,7 +86,7 @@ static bool refuse_more(Error *error) {
                 "the kernel has %d tiers on this device, which is the limit", MOST_TIERS);
 }
 
-bool tiers_fetch(const Tiers *tiers, const Scope *scope, Code **code, Error *error) {
+bool tiers_fetch(const Tiers *tiers, const Scope *scope, bool is_background, Code **code, Error *error) {
     const weft_kernel *kernel = tiers->kernel;
     *code = NULL;
     for (int i = 0; i < MOST_TIERS && tiers->list[i]; i++) {
@@ -100,6 +100,8 @@ bool tiers_fetch(const Tiers *tiers, const Scope *scope, Code **code, Error *err
         return refuse_more(error);
     weft_options options = kernel->options;
     options.plan = NULL; // it names a plan for the general request
+    if (is_background)   // the program's code runs on the program's threads
+        options.cancelled = NULL;
     char *json;
     bool ok = scope_request(scope, kernel->layout, kernel->json, &json, error) &&
               code_fetch(&options, &tiers->general->device, json, kernel->layout, code, error);
@@ -145,7 +147,7 @@ static bool check_values(const Instance *general, const weft_value *values, Erro
 
 static bool specialize(const weft_kernel *kernel, Instance *general, const Scope *scope, Error *error) {
     Code *code;
-    return tiers_attach(kernel, general, error) && tiers_fetch(general->tiers, scope, &code, error) &&
+    return tiers_attach(kernel, general, error) && tiers_fetch(general->tiers, scope, false, &code, error) &&
            (!code || tiers_load(general->tiers, scope, code, error));
 }
 
