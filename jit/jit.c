@@ -25,10 +25,11 @@ void jit_verify(const KernelPlan *plan) {
         ARENA_ASSERT(plan->pool->arena, move->aligned.route->plan.threads == plan->threads);
         route_verify(move->aligned.route);
         ARENA_ASSERT(plan->pool->arena, move->spare.route || !route_needs_alignment(move->aligned.route));
-        if (move->declared.route) {
-            ARENA_ASSERT(plan->pool->arena, move->declared.route->plan.threads == plan->threads);
-            route_verify(move->declared.route);
-        }
+        for (const Variant *each = move->variants; each < move->variants + VARIANT_COUNT; each++)
+            if (each->route) {
+                ARENA_ASSERT(plan->pool->arena, each->route->plan.threads == plan->threads);
+                route_verify(each->route);
+            }
         if (move->spare.route) {
             ARENA_ASSERT(plan->pool->arena, move->spare.route->plan.threads == plan->threads);
             route_verify(move->spare.route);

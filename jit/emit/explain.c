@@ -138,9 +138,11 @@ static void explain_alternatives(Printer *printer, const MovePlan *move) {
     for (int i = 0; i < count; i++)
         print_line(printer, "    %.2f  %s", ranked[i].cost.ideal / ranked[i].cost.cycles,
                    plan_text(&ranked[i].route->plan));
-    if (move->declared.route)
-        print_line(printer, "where rows are not whole vectors, but fill its tiles: %s",
-                   plan_text(&move->declared.route->plan));
+    if (move->variants[VARIANT_SMALL].route)
+        print_line(printer, "for other values, if the move is small: one element a thread");
+    if (move->variants[VARIANT_DECLARED].route)
+        print_line(printer, "where rows are long, but not whole vectors: %s",
+                   plan_text(&move->variants[VARIANT_DECLARED].route->plan));
     if (move->when)
         print_line(printer,
                    "for other values, and pointers that are not aligned: a tile that is shaped at launch");

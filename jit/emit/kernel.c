@@ -41,8 +41,9 @@ static Expr *blocks_of_general_move(ExprPool *pool, const MovePlan *move) {
     const Route *elastic = move->spare.route;
     int64_t most = chip_most_blocks(elastic->goal.chip, elastic->plan.threads) / MOST_GENERAL_MOVES;
     Expr *blocks = expr_min(pool, elastic->tiles, expr_const(pool, most));
-    if (move->declared.route)
-        blocks = expr_select(pool, move->declared_when, move->declared.route->tiles, blocks);
+    for (const Variant *each = move->variants; each < move->variants + VARIANT_COUNT; each++)
+        if (each->route)
+            blocks = expr_select(pool, each->when, each->route->tiles, blocks);
     return expr_select(pool, move->when, move->aligned.route->tiles, blocks);
 }
 
@@ -134,15 +135,14 @@ static void emit_spare_route(Kernel *kernel, const MovePlan *move, const char *f
 
 static void emit_general_move(Kernel *kernel, const MovePlan *move, const char *tile) {
     Printer *printer = kernel->printer;
-    const Route *routes[] = {move->aligned.route, move->declared.route};
-    Expr *conditions[] = {move->when, move->declared_when};
     bool is_open = false;
-    for (int i = 0; i < (move->declared.route ? 2 : 1); i++) {
-        if (expr_is(conditions[i], 0))
+    for (int i = -1; i < VARIANT_COUNT; i++) {
+        Variant each = i < 0 ? (Variant){move->aligned.route, move->when} : move->variants[i];
+        if (!each.route || expr_is(each.when, 0))
             continue;
         // As a number, a condition comes from the host whole.
-        Value is_chosen = expr_to_value(kernel->pool, conditions[i]);
-        const char *aligned = alignment_test(kernel, routes[i]);
+        Value is_chosen = expr_to_value(kernel->pool, each.when);
+        const char *aligned = alignment_test(kernel, each.route);
         const char *test = arena_printf(kernel->pool->arena, "%s%s%s", print_bits(printer, is_chosen, 4),
                                         aligned ? " && " : "", aligned ? aligned : "");
         if (is_open)
@@ -150,8 +150,8 @@ static void emit_general_move(Kernel *kernel, const MovePlan *move, const char *
         else
             print_open(printer, "if (%s)", test);
         is_open = true;
-        print_line(printer, "// %s", plan_text(&routes[i]->plan));
-        emit_route(kernel, routes[i], tile, kernel->strides);
+        print_line(printer, "// %s", plan_text(&each.route->plan));
+        emit_route(kernel, each.route, tile, kernel->strides);
     }
     if (is_open)
         print_else(printer, NULL);
@@ -268,7 +268,7 @@ static const Nest *declared_nest(const MovePlan *move) {
 
 static void account_for_move(Kernel *kernel, const MovePlan *move, JitKernel *result) {
     const Route *route = move->aligned.route;
-    const Route *const routes[] = {route, move->declared.route, move->spare.route};
+    const Route *const routes[] = {route, move->variants[VARIANT_DECLARED].route, move->spare.route};
     for (size_t i = 0; i < sizeof routes / sizeof *routes; i++)
         kernel->shared_bytes = (int)max64(kernel->shared_bytes, routes[i] ? routes[i]->shared_bytes : 0);
     result->widest_load = (int)max64(result->widest_load, route_widest(route, SRC));

@@ -1,9 +1,9 @@
 #include "jit/search/cases.h"
 
+#include "jit/schedule/box.h"
 #include "protocol/base/integers.h"
 
 enum {
-    SECTOR_BYTES = 32,
     LONG_AXIS_TILES = 4,
     SHORT_AXIS = 256,         // no longer than this, a plan may depend on an axis's very length
     SMALL_TILES_PER_UNIT = 2, // a launch with no more takes one tile's time, however empty they are
@@ -25,6 +25,15 @@ bool has_variable_length(const Nest *nest) {
 
 bool copies_rows_of_any_length(const Nest *nest) {
     return !expr_is_const(nest->axes[0].length) && nest->operands[SRC].order[0] == 0;
+}
+
+// The elastic route does as well on rows that keep their order. It loses a tenth on long odd rows that are
+// transposed, and more if their elements are bytes or must be read singly. Only with two axes does it compile
+// quickly enough to leave time for mending that tenth.
+bool needs_declared_route(const Nest *nest) {
+    if (!box_covers_source(nest))
+        return true;
+    return !copies_rows_of_any_length(nest) && (nest->rank <= 2 || nest->operands[DST].size == 1);
 }
 
 // The indices along an axis that share a cache line on some side; 1 if none do.
@@ -56,12 +65,12 @@ static uint64_t variables_that_shape_tiles(const Nest *nest) {
 
 // Grows with the width of the vectors that a nest's rows are provably made of. Where tiles cut the
 // destination's rows, it counts up to a sector.
-static int64_t alignment_score(const Nest *nest) {
+static int64_t alignment_score(const Nest *nest, const Chip *chip) {
     int64_t score = 0;
     FOR_EACH_OPERAND (operand, nest) {
         const NestOperand *own = &nest->operands[operand];
         bool is_cut = operand == DST && nest->operands[SRC].order[0] != 0;
-        int64_t unit = (is_cut ? SECTOR_BYTES : VECTOR_BYTES) / own->size;
+        int64_t unit = (is_cut ? chip->sector_bytes : VECTOR_BYTES) / own->size;
         int64_t row =
             gcd(nest_row_alignment(nest, operand, 1), expr_divisor(nest->axes[own->order[0]].length));
         int64_t run = nest_row_alignment(nest, operand, (int)max64(nest_contiguous_axes(nest, operand), 1));
@@ -107,11 +116,11 @@ static Assumption assume(const Request *request, const Nest *declared, const Bel
 }
 
 // Starts from every multiple that could help, and gives up each that does not.
-Assumption assume_the_usual(const Request *request, const Nest *declared) {
+Assumption assume_the_usual(const Request *request, const Nest *declared, const Chip *chip) {
     Program *program = request->program;
     Belief beliefs[MAX_VARIABLES] = {0};
     uint64_t shaping = variables_that_shape_tiles(declared);
-    int64_t sector = SECTOR_BYTES / min64(declared->operands[SRC].size, declared->operands[DST].size);
+    int64_t sector = chip->sector_bytes / min64(declared->operands[SRC].size, declared->operands[DST].size);
     bool is_typical = false;
     for (int i = 0; i < program->variable_count; i++) {
         const Variable *variable = &program->variables[i];
@@ -125,12 +134,12 @@ Assumption assume_the_usual(const Request *request, const Nest *declared) {
         is_typical |= variable->has_typical;
     }
     Assumption best = assume(request, declared, beliefs);
-    int64_t score = alignment_score(best.nest);
+    int64_t score = alignment_score(best.nest, chip);
     for (int i = 0; i < program->variable_count; i++) {
         int64_t needed = beliefs[i].multiple;
         for (beliefs[i].multiple = 1; beliefs[i].multiple < needed; beliefs[i].multiple *= 2) {
             Assumption weaker = assume(request, declared, beliefs);
-            if (alignment_score(weaker.nest) >= score) {
+            if (alignment_score(weaker.nest, chip) >= score) {
                 best = weaker;
                 break;
             }
@@ -222,4 +231,11 @@ Expr *route_suits(const Route *route, bool takes_small_moves) {
         return suits;
     return expr_and(pool, suits,
                     expr_less(pool, route->all_tiles, expr_const(pool, plan_most_tiles(plan) + 1)));
+}
+
+Expr *route_is_resident(const Route *route) {
+    const Chip *chip = route->goal.chip;
+    ExprPool *pool = route->goal.nest->pool;
+    int64_t blocks = (int64_t)chip->units * chip->threads_per_unit * 5 / 8 / route->plan.threads;
+    return expr_less(pool, route->all_tiles, expr_const(pool, blocks + 1));
 }

@@ -1,7 +1,8 @@
 // A plan is made for particular lengths, and falls off a cliff at others: its tiles are nearly empty, or its
-// vectors cannot be proved. So a move whose lengths are variables gets up to three routes, and the launch
+// vectors cannot be proved. So a move whose lengths are variables gets up to four routes, and the launch
 // program picks the first that suits the values:
 //   usual     planned under assumptions that most launches keep, such as that rows are whole vectors;
+//   small     one element a thread, for a move whose time is the latency of its instructions;
 //   declared  planned for no more than the request declares, for large lengths that are odd;
 //   elastic   for everything else (jit/schedule/elastic.h).
 #ifndef WEFT_JIT_SEARCH_CASES_H
@@ -22,7 +23,10 @@ bool copies_rows_of_any_length(const Nest *nest);
 
 // With `typical`, short axes have that length and long ones its alignment. Without, all have what alignment
 // helps.
-Assumption assume_the_usual(const Request *request, const Nest *declared);
+Assumption assume_the_usual(const Request *request, const Nest *declared, const Chip *chip);
+
+// Whether it would gain enough over the elastic route to be worth compiling.
+bool needs_declared_route(const Nest *nest);
 
 // The condition on the variables under which a route is about as fast as planned. If it `takes_small_moves`,
 // it also holds wherever the launch is too small for that to matter.
@@ -30,5 +34,8 @@ Expr *route_suits(const Route *route, bool takes_small_moves);
 
 // The further condition under which the declared route beats the elastic one.
 Expr *route_has_long_axes(const Route *route);
+
+// The condition under which all of a route's blocks run at once, with room to spare.
+Expr *route_is_resident(const Route *route);
 
 #endif

@@ -1,6 +1,5 @@
 #include "jit/search/planner.h"
 
-#include "jit/schedule/box.h"
 #include "jit/schedule/elastic.h"
 #include "jit/schedule/pairs.h"
 #include "jit/search/candidates.h"
@@ -187,22 +186,37 @@ static Choice choose_elastic(Goal goal, const Route *first) {
     return (Choice){.route = elastic_route(&goal)};
 }
 
-static void add_declared_route(MovePlan *move, Goal goal) {
-    ExprPool *pool = goal.nest->pool;
-    goal = goal_beside(goal, move->aligned.route);
-    goal.most_elements = MAX_VIEW_SIZE;
+// Adds the route for the launches that it `suits`, and that no earlier route has taken.
+static void add_variant(MovePlan *move, VariantKind kind, const Route *route, Expr *suits) {
+    ExprPool *pool = route->goal.nest->pool;
+    Expr *one = expr_const(pool, 1), *when = expr_and(pool, suits, expr_less(pool, move->when, one));
+    for (const Variant *earlier = move->variants; earlier < move->variants + kind; earlier++)
+        if (earlier->route)
+            when = expr_and(pool, when, expr_less(pool, earlier->when, one));
+    if (!expr_is(when, 0))
+        move->variants[kind] = (Variant){route, when};
+}
+
+static void add_variants(MovePlan *move, Goal declared, bool has_declared_route) {
+    Goal goal = goal_beside(declared, move->aligned.route);
     goal.is_general = true;
-    move->declared = choose(&goal);
-    Expr *is_unusual = expr_less(pool, move->when, expr_const(pool, 1));
-    move->declared_when = expr_and(pool, is_unusual, route_suits(move->declared.route, false));
-    move->declared_when = expr_and(pool, move->declared_when, route_has_long_axes(move->declared.route));
+    goal.batch_words = GENERAL_BATCH_WORDS;
+    goal.most_elements = INT32_MAX;
+    const Route *small = choose_plain(&goal).route;
+    add_variant(move, VARIANT_SMALL, small, route_is_resident(small));
+    if (!has_declared_route)
+        return;
+    goal.most_elements = MAX_VIEW_SIZE;
+    const Route *route = choose(&goal).route;
+    add_variant(move, VARIANT_DECLARED, route,
+                expr_and(goal.nest->pool, route_suits(route, false), route_has_long_axes(route)));
 }
 
 // `wanted` names the usual route, or is NULL.
 static MovePlan plan_general_move(const Request *request, Goal declared, const char *wanted, size_t size) {
     ExprPool *pool = declared.nest->pool;
-    Assumption usual = assume_the_usual(request, declared.nest);
-    bool assumes = usual.nest != declared.nest, copies_rows = copies_rows_of_any_length(usual.nest);
+    Assumption usual = assume_the_usual(request, declared.nest, declared.chip);
+    bool assumes = usual.nest != declared.nest;
     MovePlan move = {.goal = declared};
     if (!assumes && !wanted) { // perhaps one route suits all values
         move.aligned = choose(&declared);
@@ -213,7 +227,7 @@ static MovePlan plan_general_move(const Request *request, Goal declared, const c
     }
     move.goal.nest = usual.nest;
     move.goal.is_general = true;
-    move.goal.is_flat = copies_rows && assumes && !usual.is_typical;
+    move.goal.is_flat = copies_rows_of_any_length(usual.nest) && assumes && !usual.is_typical;
     move.goal.most_elements = INT32_MAX;
     move.goal.threads = DEFAULT_THREADS;
     move.goal.batch_words = GENERAL_BATCH_WORDS;
@@ -221,10 +235,7 @@ static MovePlan plan_general_move(const Request *request, Goal declared, const c
         move.goal.shared_bytes = (int)min64(declared.shared_bytes, UNKNOWN_SIZE_SHARED_BYTES);
     move.aligned = wanted ? find_by_text(&move.goal, wanted, size) : choose(&move.goal);
     move.when = expr_and(pool, usual.holds, route_suits(move.aligned.route, true));
-    declared.batch_words = GENERAL_BATCH_WORDS;
-    // On odd rows that keep their order, the elastic route does as well as a planned one.
-    if (assumes && !usual.is_typical && !(copies_rows && box_covers_source(declared.nest)))
-        add_declared_route(&move, declared);
+    add_variants(&move, declared, assumes && !usual.is_typical && needs_declared_route(declared.nest));
     move.spare = choose_elastic(declared, move.aligned.route);
     return move;
 }

@@ -15,16 +15,24 @@ typedef struct {
 // The best `most` at most, cheapest first. There is at least one.
 Choice *planner_rank(const Goal *goal, int most, int *count);
 
+typedef enum { VARIANT_SMALL, VARIANT_DECLARED, VARIANT_COUNT } VariantKind;
+
+// No launch meets the conditions of two of a move's routes.
+typedef struct {
+    const Route *route; // or NULL
+    Expr *when;
+} Variant;
+
 typedef struct {
     Goal goal;
     Choice aligned;
     // For pointers that are not aligned as `aligned` needs; no route if it needs no more than the request
     // promises.
     Choice spare;
-    // Where lengths are variables (cases.h): when `aligned` suits them, or NULL if always; and another route
-    // with its own condition, or none. `spare` is then the elastic route, and takes all other launches too.
-    Expr *when, *declared_when;
-    Choice declared;
+    // Where lengths are variables (cases.h): when `aligned` suits them, or NULL if always; and the routes for
+    // other values. `spare` is then the elastic route, and takes all further launches too.
+    Expr *when;
+    Variant variants[VARIANT_COUNT];
     // Where launches that are too small for `aligned` take `spare` too: when one is not. Else NULL.
     Expr *is_large;
 } MovePlan;

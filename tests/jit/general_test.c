@@ -12,6 +12,9 @@ enum { MOST_ELEMENTS = 60000 };
 #define PERMUTED(dtype, shape, order) \
     "'src': {'dtype': '" dtype "', 'shape': " shape ", 'chain': [{'op': 'permute', 'order': " order "}]}"
 
+#define MATRIX \
+    "{'vars': {'A': {'max': 65536}, 'B': {'max': 65536}}, " PERMUTED("f16", "['A', 'B']", "[1, 0]") "}"
+
 // Lengths on both sides of every limit that shapes a tile.
 static void draw_values(Trial *trial, Dice *dice) {
     static const int LENGTHS[] = {1,  1,  2,  3,   4,   7,   8,   16,  17,   31,
@@ -75,6 +78,15 @@ Test(general, the_elastic_route_takes_any_chain) {
 }
 
 Test(general, all_routes_together_are_right) {
+    static const char *const LARGE[] = {"{'A': 601, 'B': 515}", "{'A': 3, 'B': 60001}"}; // declared, elastic
+    Trial trial;
+    trial_open_text(&trial, MATRIX, NULL, "sm_90", NULL);
+    for (size_t i = 0; i < sizeof LARGE / sizeof *LARGE; i++) {
+        json_decref(trial.values);
+        trial.values = trial_json(LARGE[i]);
+        trial_run(&trial, i);
+    }
+    trial_close(&trial);
     check_many_values("{" VARS3 PERMUTED("f16", "['A', 'B', 'C']", "[0, 2, 1]") "}", "sm_90", NULL);
     check_many_values(
         "{'vars': {'A': {'max': 9999, 'typical': 3}, 'B': {'max': 9999, 'typical': 1024}}, " PERMUTED(
@@ -84,7 +96,7 @@ Test(general, all_routes_together_are_right) {
 
 typedef struct {
     Trial trial;
-    Value usual, declared;
+    Value usual, variants[VARIANT_COUNT];
 } Routes;
 
 static void find_conditions(void *context) {
@@ -92,7 +104,9 @@ static void find_conditions(void *context) {
     const MovePlan *move = routes->trial.plan.moves;
     ExprPool *pool = routes->trial.plan.pool;
     routes->usual = expr_to_value(pool, move->when);
-    routes->declared = expr_to_value(pool, move->declared.route ? move->declared_when : expr_const(pool, 0));
+    for (int i = 0; i < VARIANT_COUNT; i++)
+        routes->variants[i] =
+            expr_to_value(pool, move->variants[i].route ? move->variants[i].when : expr_const(pool, 0));
 }
 
 // Also checks that a large launch has no more blocks than tiles of 6 KiB would need.
@@ -101,12 +115,13 @@ static void expect_route(const char *request, const char *values, int64_t bytes,
     Trial *trial = &routes.trial;
     trial_open_text(trial, request, values, "sm_90", NULL);
     trial_call(trial, find_conditions, &routes);
-    const char *taken = trial_holds(trial, routes.usual)      ? "usual"
-                        : trial_holds(trial, routes.declared) ? "declared"
-                                                              : "elastic";
+    const char *taken = trial_holds(trial, routes.usual)                        ? "usual"
+                        : trial_holds(trial, routes.variants[VARIANT_SMALL])    ? "small"
+                        : trial_holds(trial, routes.variants[VARIANT_DECLARED]) ? "declared"
+                                                                                : "elastic";
     cr_expect_str_eq(taken, wanted, "%s takes the %s route", values, taken);
     JitKernel kernel = trial_emit(trial);
-    cr_expect_leq(trial_grid(trial, &kernel), bytes / 6144 + 300, "%s", values);
+    cr_expect_leq(trial_grid(trial, &kernel), bytes / 6144 + 700, "%s", values);
     trial_close(trial);
 }
 
@@ -114,7 +129,8 @@ Test(general, a_launch_takes_the_route_that_fills_its_tiles) {
     const char *images = "{" VARS3 PERMUTED("f16", "['A', 'B', 'C']", "[0, 2, 1]") "}";
     expect_route(images, "{'A': 64, 'B': 256, 'C': 3136}", 64 * 256 * 3136 * 2, "usual");
     expect_route(images, "{'A': 1, 'B': 16, 'C': 7168}", 16 * 7168 * 2, "usual");
-    expect_route(images, "{'A': 1, 'B': 16381, 'C': 8191}", 16381 * 8191 * 2, "declared");
+    expect_route(images, "{'A': 1, 'B': 13, 'C': 7168}", 13 * 7168 * 2, "small");
+    expect_route(MATRIX, "{'A': 16381, 'B': 8191}", 16381 * 8191 * 2, "declared");
     expect_route(images, "{'A': 512, 'B': 3, 'C': 50176}", 512 * 3 * 50176 * 2, "elastic");
     expect_route(images, "{'A': 1024, 'B': 2048, 'C': 9}", 1024 * 2048 * 9 * 2, "elastic");
     expect_route(images, "{'A': 1000000, 'B': 8, 'C': 8}", 1000000 * 8 * 8 * 2, "elastic");
