@@ -44,7 +44,8 @@ static Expr *cut(const Shaper *s, int axis, Expr *share, Expr *whole) {
 }
 
 // The box ends up with no more than twice `most` elements. It makes do with half as many if that leaves room
-// for the whole of the destination's fastest axis, whose rows then join up.
+// for the whole of the destination's fastest axis, whose rows then join up; or for longer pieces of rows
+// that end inside sectors.
 static void grow_along_source(const Shaper *s, int most) {
     ExprPool *pool = s->pool;
     Expr *inner = expr_const(pool, 1), *span = expr_const(pool, most);
@@ -52,7 +53,14 @@ static void grow_along_source(const Shaper *s, int most) {
         int room = s->box->most_elements / most;
         Expr *barely_misses =
             expr_inside(pool, expr_plus(pool, s->length[0], -room - 1), expr_const(pool, room * 2 / 3));
-        span = expr_select(pool, barely_misses, expr_const(pool, most / 2), span);
+        Expr *is_odd =
+            expr_less(pool, expr_const(pool, 0), expr_mod_by(pool, s->nest->axes[0].length, s->granule));
+        Expr *has_costly_ends =
+            goal_element_size(s->goal, DST) > 2
+                ? expr_const(pool, 0)
+                : expr_and(pool, is_odd, expr_less(pool, expr_const(pool, room), s->length[0]));
+        span = expr_select(pool, expr_max(pool, barely_misses, has_costly_ends), expr_const(pool, most / 2),
+                           span);
     }
     for (int i = 0; i < s->nest->rank; i++) {
         int k = s->nest->operands[SRC].order[i];

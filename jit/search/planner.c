@@ -1,5 +1,6 @@
 #include "jit/search/planner.h"
 
+#include "jit/schedule/box.h"
 #include "jit/schedule/elastic.h"
 #include "jit/schedule/pairs.h"
 #include "jit/search/candidates.h"
@@ -235,7 +236,9 @@ static MovePlan plan_general_move(const Request *request, Goal declared, const c
         move.goal.shared_bytes = (int)min64(declared.shared_bytes, UNKNOWN_SIZE_SHARED_BYTES);
     move.aligned = wanted ? find_by_text(&move.goal, wanted, size) : choose(&move.goal);
     move.when = expr_and(pool, usual.holds, route_suits(move.aligned.route, true));
-    add_variants(&move, declared, assumes && !usual.is_typical && needs_declared_route(declared.nest));
+    // Each further route takes time to compile, so it is left out where the usual one is likely to be taken.
+    if (!usual.is_typical && !(move.goal.is_flat && box_covers_source(declared.nest)))
+        add_variants(&move, declared, assumes && needs_declared_route(declared.nest));
     move.spare = choose_elastic(declared, move.aligned.route);
     return move;
 }
