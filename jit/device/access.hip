@@ -73,9 +73,9 @@ template <class T> WEFT_DEVICE T least(T a, T b) { return a < b ? a : b; }
 template <class T> WEFT_DEVICE T most(T a, T b) { return a > b ? a : b; }
 
 // Blocks go to a chip's dies in turn, and each die has its own L2 cache. This renumbers the tiles so that each die
-// gets runs of neighbours, about as many as it holds at a time.
+// gets runs of neighbours. Longer runs would part the tiles that are neighbours on the other side, too.
 template <int DIES, class I> WEFT_DEVICE I regroup(I tile, I tiles) {
-    constexpr u32 RUN = 256;
+    constexpr u32 RUN = 64;
     const u32 place = (u32)tile % (DIES * RUN), run = (u32)least<I>(tiles - (tile - (I)place), DIES * RUN) / DIES;
     return place < DIES * run ? tile - (I)place + (I)(place % DIES * run + place / DIES) : tile;
 }

@@ -31,8 +31,9 @@ template <int MANTISSA, int BIAS, u32 TOP, bool FNUZ> struct F8 {
 #endif
     }
     WEFT_DEVICE u32 convert(float low, float high) {
-        return (u16)(MANTISSA == 3 ? __builtin_amdgcn_cvt_pk_fp8_f32(low, high, 0, false)
-                                   : __builtin_amdgcn_cvt_pk_bf8_f32(low, high, 0, false));
+        const i32 rest = reinterpret<i32>(low); // the other half is kept from a register, and this one is at hand
+        return (u16)(MANTISSA == 3 ? __builtin_amdgcn_cvt_pk_fp8_f32(low, high, rest, false)
+                                   : __builtin_amdgcn_cvt_pk_bf8_f32(low, high, rest, false));
     }
 #endif
 

@@ -99,7 +99,8 @@ Verdict model_weigh(const Model *model, Spread *spread, bool chooses_staging) {
     cycles[LIMIT_MEMORY] = demands.memory_bytes / MEMORY_BYTES_PER_CYCLE;
     cycles[LIMIT_CACHE] = demands.cache_cycles;
     cycles[LIMIT_ACCESSES] = demands.access_cycles;
-    cycles[LIMIT_ISSUE] = demands.instructions * threads / LANES_PER_CYCLE;
+    cycles[LIMIT_ISSUE] = demands.instructions * threads / LANES_PER_CYCLE * model->chip->wave /
+                          NARROWEST_WAVE; // CDNA has half the lanes
     cycles[LIMIT_DISPATCH] = CYCLES_PER_BLOCK;
     cycles[LIMIT_LATENCY] =
         (BUSY_LATENCY * demands.waits + own_latency(&demands) + OWN_MEMORY * cycles[LIMIT_MEMORY] +

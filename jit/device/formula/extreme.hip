@@ -14,7 +14,11 @@ template <class Bits> WEFT_DEVICE bool replace_if_equal(Bits *element, Bits &see
 
 template <class Op, class T, class Bits> WEFT_DEVICE void atomic_extreme(Bits *element, Bits bits) {
     const T term = reinterpret<T>(bits);
+#ifdef WEFT_AMD // where a volatile load goes by generic address
+    Bits seen = __hip_atomic_load(element, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT), next;
+#else
     Bits seen = *(volatile Bits *)element, next;
+#endif
     do next = reinterpret<Bits>(Op::of(reinterpret<T>(seen), term));
     while (term == term && next != seen && !replace_if_equal(element, seen, next));
 }
