@@ -120,6 +120,7 @@ static void expect_flaws_to_be_found(const Processor *processor) {
     };
     const JitKernel kernel = {
         .launch = {.buffer_count = 1, .scalar_count = 1, .scalars = &(Scalar){.size = 4}, .block = 128},
+        .plan = "",
         .widest_store = 16,
     };
     Compiler *compiler = toolchain_open(processor->toolchain);
