@@ -17,16 +17,25 @@ template <int N, class T> WEFT_DEVICE Window<T, N> fetch_window(const T *buffer,
     return w;
 }
 
+// Moves each word JUMP places down if `bytes` says so, and then half as far, and so on.
+template <int JUMP, int COUNT> WEFT_DEVICE void drop_words(u32 (&word)[COUNT], u32 bytes) {
+    if constexpr (JUMP >= 1) {
+#pragma unroll
+        for (int i = 0; i < COUNT / 2 + JUMP; i++) {
+            const u32 near = word[i], far = word[i + JUMP];
+            word[i] = bytes & 4 * JUMP ? far : near;
+        }
+        drop_words<JUMP / 2>(word, bytes);
+    }
+}
+
 template <class T, int N> WEFT_DEVICE Vec<T, N> cut(Window<T, N> w) {
     constexpr int WORDS = Vec<T, N>::WORDS;
     const u32 bytes = w.lead * sizeof(T);
     u32 word[2 * WORDS];
 #pragma unroll
     for (int i = 0; i < WORDS; i++) word[i] = w.low.word[i], word[WORDS + i] = w.high.word[i];
-#pragma unroll
-    for (int jump = WORDS / 2; jump >= 1; jump /= 2)
-#pragma unroll
-        for (int i = 0; i < WORDS + jump; i++) word[i] = bytes & 4 * jump ? word[i + jump] : word[i];
+    drop_words<WORDS / 2>(word, bytes);
     Vec<T, N> v;
 #pragma unroll
     for (int i = 0; i < WORDS; i++) v.word[i] = (u32)((word[i] | (u64)word[i + 1] << 32) >> bytes % 4 * 8);
@@ -55,17 +64,18 @@ template <class T, int N> WEFT_DEVICE void store_whole(T *to, Vec<T, N> v) {
         store(to, v);
 }
 
-// start(row) is where a row begins in the source, or -1 if it is padding. COLUMNS is at least WIDTH.
-template <int COLUMNS, int WIDTH, int STEPS, int THREADS, class From, class To, class Start, class Convert>
+// start(row) is where a row begins in the source, or -1 if it is padding. COLUMNS is at least WIDTH, and the
+// last three numbers divide by it.
+template <int COLUMNS, int WIDTH, int STEPS, int THREADS, u64 MAGIC64, u32 MAGIC32, int SHIFT, class From, class To, class Start, class Convert>
 WEFT_DEVICE void stitch_rows(const From *in, i64 extent, To *out, i64 rows, i64 tile, u64 pad, Start start, Convert convert) {
-    const i64 first = tile * (STEPS * THREADS * WIDTH) - skew<WIDTH>(out), first_row = (i64)((u64)(first + COLUMNS) / COLUMNS) - 1;
+    const i64 first = tile * (STEPS * THREADS * WIDTH) - skew<WIDTH>(out), first_row = quotient(first + COLUMNS, MAGIC64, SHIFT) - 1;
     i64 starts[STEPS][2];
     i32 columns[STEPS];
 #pragma unroll
     for (int step = 0; step < STEPS; step++) {
-        const u32 at = (u32)(first - first_row * COLUMNS) + (step * THREADS + thread_index()) * WIDTH;
-        const i64 row = first_row + at / COLUMNS;
-        columns[step] = at % COLUMNS;
+        const i32 at = (i32)(first - first_row * COLUMNS) + (step * THREADS + thread_index()) * WIDTH, later = quotient(at, MAGIC32, SHIFT);
+        const i64 row = first_row + later;
+        columns[step] = at - later * COLUMNS;
         starts[step][0] = row >= 0 && row < rows ? start(row) : -1;
         starts[step][1] = columns[step] + WIDTH > COLUMNS && row + 1 < rows ? start(row + 1) : -1;
     }

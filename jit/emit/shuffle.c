@@ -2,6 +2,8 @@
 
 #include "jit/emit/phase.h"
 
+#include <inttypes.h>
+
 #define FORMAT(printer, ...) arena_printf((printer)->pool->arena, __VA_ARGS__)
 
 static const char *pad_bits(Printer *printer, const Nest *nest) {
@@ -80,10 +82,15 @@ static void emit_stitch(Printer *printer, const ShufflePlan *plan, const char *b
     const View *source = shuffle->in.strips->view;
     emit_convert(printer, plan);
     emit_pick(printer, shuffle->pick, expr_is_wide(expr_axis(printer->pool, 0, shuffle->rows)));
+    int columns = shuffle->out.width;
+    const char *divider = FORMAT(printer, "0x%" PRIx64 "ull, 0x%" PRIx32 "u, %d",
+                                 (uint64_t)program_evaluate(INSTR_MAGIC64, columns, 0),
+                                 (uint32_t)program_evaluate(INSTR_MAGIC32, columns, 0),
+                                 (int)program_evaluate(INSTR_SHIFT, columns, 0));
     const char *extent = print_expr(printer, expr_from_value(printer->pool, source->extent));
     const char *out = origin_text(printer, shuffle->out.strips), *rows = print_expr(printer, shuffle->rows);
-    print_line(printer, "stitch_rows<%d, %d, %d, %d>(%s, %s, %s, %s, %s, %s, pick, convert);",
-               shuffle->out.width, plan->width, plan->groups, plan->threads,
+    print_line(printer, "stitch_rows<%d, %d, %d, %d, %s>(%s, %s, %s, %s, %s, %s, pick, convert);",
+               shuffle->out.width, plan->width, plan->groups, plan->threads, divider,
                print_buffer(printer, source->buffer), extent, out, rows, block,
                pad_bits(printer, shuffle->copy));
 }

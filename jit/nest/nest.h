@@ -35,7 +35,7 @@ typedef struct {
     int64_t stride[OPERAND_SLOTS]; // its usual change. Plans are chosen by this, but never rely on it
 } Axis;
 
-typedef struct {
+typedef struct Nest {
     ExprPool *pool;
     int move; // its index in the request
     Values values;
@@ -47,6 +47,7 @@ typedef struct {
     int term_count;              // the values that a thread adds up before each store: see terms.h
     Expr **has_term;             // for each, where it exists; NULL if the only one always does
     int page;                    // see tables.h; else 0
+    const struct Nest *unpaged;  // with a page, the nest as it was before
     const struct Family *family; // if the nest stands for several moves: see family.h
     int complexity;              // nodes in all the accesses
     int merged_dst, merged_src;  // the arguments of nest_merge(), if that made it; else 0

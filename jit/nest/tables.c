@@ -32,6 +32,7 @@ static bool follow_term(Nest *nest, int operand, Term term) {
     if (axis < 0 || stride >= SMALL_PIECE_BYTES / nest->operands[operand].size ||
         !(is_paged || operand == DST) || !has_slower_axis(nest, operand, axis, stride))
         return false;
+    nest->unpaged = arena_copy(pool->arena, nest, 1, sizeof *nest);
     nest->page = is_paged ? (int)term.atom->b->number : LONGEST_PAGE;
     pool->table_runs[lookup->number] = nest->page;
     if (is_paged && nest->axes[axis].length->high > nest->page && nest->rank < MAX_RANK) {

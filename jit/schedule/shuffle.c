@@ -66,7 +66,7 @@ static void size_tile(ShufflePlan *plan, const Chip *chip) {
     // Blocks take turns only once there are enough of them to fill the chip.
     int rows = plan->group_rows * plan->groups;
     Expr *tiles = expr_div_by(pool, expr_plus(pool, shuffle->rows, rows - 1), rows);
-    Expr *resident = expr_const(pool, (int64_t)chip->units * RESIDENT_THREADS / plan->threads);
+    Expr *resident = expr_const(pool, (int64_t)chip->units * (RESIDENT_THREADS / plan->threads));
     plan->blocks = plan->turns == 1
                        ? tiles
                        : expr_max(pool, expr_min(pool, tiles, resident),
@@ -147,16 +147,16 @@ static void add_tiles(ShufflePlans *list, ShufflePlan plan) {
     }
 }
 
-// A thread with one slot has registers to spare, so blocks that allow that come first: the smallest of them,
-// and then one that fits its group exactly. Otherwise the largest does.
+// A thread with one slot has registers to spare, so the smallest block that allows that comes first, or else
+// the largest.
 static void add_blocks(ShufflePlans *list, ShufflePlan plan, int threads) {
     const Shuffle *shuffle = plan.shuffle;
     int64_t vectors = max64(shuffle->in.width, shuffle->out.width) / gcd(plan.width, common_width(shuffle));
     int snug = (int)round_up(vectors, WIDEST_WAVE), enough = DEFAULT_THREADS;
     while (enough < vectors && enough < RESIDENT_THREADS)
         enough *= 2;
-    const int sizes[] = {threads ? threads : enough, snug > DEFAULT_THREADS && snug < enough ? snug : 0,
-                         enough * 2, enough / 2};
+    snug = snug > DEFAULT_THREADS && snug < enough ? snug : enough;
+    const int sizes[] = {threads ? threads : snug, snug < enough ? enough : 0, enough * 2, enough / 2};
     for (size_t i = 0; i < (threads ? 1 : sizeof sizes / sizeof *sizes); i++) {
         plan.threads = sizes[i];
         if (plan.threads < DEFAULT_THREADS || plan.threads > RESIDENT_THREADS)

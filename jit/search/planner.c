@@ -244,10 +244,12 @@ static MovePlan plan_general_move(const Request *request, Goal declared, const c
 }
 
 // A decode step's tokens are in different pages, so each element takes a sector of its own, and a few large
-// tiles would leave that to a few compute units. Such launches get small tiles of single elements.
+// tiles would leave that to a few compute units. Such launches get small tiles of single elements, with each
+// token's side by side.
 static void spread_small_launches(MovePlan *move) {
     ExprPool *pool = move->goal.nest->pool;
     Goal goal = goal_beside(move->goal, move->aligned.route);
+    goal.nest = goal.nest->unpaged;
     goal.any_pointer = true;
     Plan singles = plan_plain(&goal);
     singles.run_length *= 2; // with one step, compilers make the load wait for the table
