@@ -52,7 +52,8 @@ static int is_in_folder(struct dl_phdr_info *library, size_t size, void *folder)
 
 // A worker is this same program, so it needs the folders of the library path that supplied this one.
 static void append_needed_folders(Bytes *value) {
-    char *list = must(strdup(getenv(LIBRARY_PATH) ? getenv(LIBRARY_PATH) : "")), *rest;
+    const char *own = getenv(LIBRARY_PATH);
+    char *list = must(strdup(own ? own : "")), *rest;
     for (char *folder = strtok_r(list, ":", &rest); folder; folder = strtok_r(NULL, ":", &rest)) {
         for (size_t end = strlen(folder); end && folder[end - 1] == '/';)
             folder[--end] = '\0';

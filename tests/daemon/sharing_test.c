@@ -27,6 +27,12 @@ Test(sharing, each_daemon_serves_what_the_other_has_stored) {
     rig_stop(&first);
 }
 
+#ifdef __SANITIZE_ADDRESS__
+enum { KILLS = 40 }; // each start takes several times as long
+#else
+enum { KILLS = 200 };
+#endif
+
 enum { DAEMONS = 8, BURST = 4, REPEATS = 12 };
 
 typedef struct {
@@ -91,7 +97,7 @@ static void kill_one(Crowd *crowd) {
 }
 
 Test(sharing, eight_daemons_that_are_killed_under_load_lose_nothing_that_they_answered) {
-    int kills = count_from("WEFT_TEST_KILLS", 200), most = kills * 3 * BURST + 1;
+    int kills = count_from("WEFT_TEST_KILLS", KILLS), most = kills * 3 * BURST + 1;
     Crowd crowd = {.prints = must(calloc((size_t)most + 1, sizeof(uint64_t))), .next_new = 1, .seed = 1};
     crowd.rigs[0] = rig_start("0", FLAGS("--workers", "1"));
     for (int d = 1; d < DAEMONS; d++)
@@ -166,15 +172,15 @@ Test(sharing, a_reader_that_is_overtaken_by_a_writer_reads_again) {
     rig_stop(&writer);
 }
 
-Test(sharing, a_daemon_that_is_paused_in_its_turn_stops_no_other) {
+Test(sharing, a_daemon_that_is_paused_while_it_writes_stops_no_other) {
     Rig rig = rig_start("a", NO_FLAGS);
     compile_n(&rig.peer, 1);
-    int turn = open(text_of("%s/writer.lock", rig.service.cache), O_RDWR | O_CLOEXEC);
-    cr_assert_eq(flock(turn, LOCK_EX), 0);
+    int lock = open(text_of("%s/writer.lock", rig.service.cache), O_RDWR | O_CLOEXEC);
+    cr_assert_eq(flock(lock, LOCK_EX), 0);
     cr_assert(compile_n(&rig.peer, 1) && compile_range(&rig.peer, 2, 30, NULL) == 0 &&
               compile_n(&rig.peer, 2));
     cr_assert(rig_logged(&rig, "another daemon is writing") == 1 && !rig_stat(&rig, "cache_writable"));
-    close(turn);
+    close(lock);
     WAIT_UNTIL(rig_stat(&rig, "cache_writable"));
     rig_kill(&rig);
     rig_resume(&rig, NO_FLAGS);
