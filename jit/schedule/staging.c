@@ -3,6 +3,8 @@
 #include "jit/schedule/banks.h"
 #include "protocol/base/integers.h"
 
+#include <math.h>
+
 // The most that a covering plan adds to an axis's pitch.
 static int most_residue(const Staging *staging, int axis) {
     Expr *step = staging->goal->nest->axes[axis].step[SRC];
@@ -98,6 +100,7 @@ typedef struct {
     int keys;
     Padding best;
     double least;
+    double flawless; // the cycles with no conflict at all
 } PaddingSearch;
 
 static int shared_operand(const Phase *phase) {
@@ -118,6 +121,10 @@ static void sample_phase(PaddingSearch *search, const Draft *draft) {
         *sample = (Sample){.width = transfer->count,
                            .reads = draft->phase->reads_shared,
                            .weight = (double)draft->phase->steps * transfers.count / count};
+        search->flawless +=
+            sample->weight * (bank_cycles(goal->chip, (int64_t[MOST_LANES]){0}, goal_element_size(goal, DST),
+                                          sample->width, false) +
+                              0.5);
         wave_sample(pool, goal->chip, transfer->access.offset, sample->offsets);
         wave_sample(pool, goal->chip, draft->padding_key[transfer->elements[0]], sample->keys);
     }
@@ -134,8 +141,9 @@ static void try_padding(PaddingSearch *search, Padding padding) {
     if (padding.size && (bytes > plan_shared_limit(search->staging->plan) ||
                          bytes > search->staging->elements * size * 4 / 3))
         return;
-    double cycles = 0;
-    for (int i = 0; i < search->sample_count; i++) {
+    // Earlier tries cost less arithmetic or space, so a later one has to be clearly better.
+    double cycles = 0, to_beat = padding.size ? search->least * 0.9 : INFINITY;
+    for (int i = 0; i < search->sample_count && cycles < to_beat && search->flawless < to_beat; i++) {
         const Sample *sample = &search->samples[i];
         int64_t offsets[MOST_LANES];
         for (int lane = 0; lane < goal->chip->wave; lane++)
@@ -148,8 +156,7 @@ static void try_padding(PaddingSearch *search, Padding padding) {
         cycles += sample->weight * sample->width / width *
                   (bank_cycles(goal->chip, offsets, size, width, sample->reads) + 0.5);
     }
-    // Earlier tries cost less arithmetic or space, so a later one has to be clearly better.
-    if (!padding.size || cycles < search->least * 0.9) {
+    if (cycles < to_beat && search->flawless < to_beat) {
         search->least = cycles;
         search->best = padding;
     }
