@@ -388,13 +388,18 @@ static Phrase phrase_of_remainder(Printer *printer, const Expr *e) {
         (Phrase){FORMAT(printer, "%s - %s * %s", x, quotient, print_operand(printer, divisor)), true, NULL});
 }
 
+// A condition is printed as a bool, from which a template cannot deduce its type.
+static bool is_bool(const Expr *e) {
+    return e->op == EXPR_OPAQUE ? is_bool(e->a) : is_condition(e);
+}
+
 static Phrase phrase_of_call(Printer *printer, const Expr *e, const char *kernel_name, const char *name) {
     bool wide = expr_is_wide(e->a) || expr_is_wide(e->b);
     const char *a = print_expr(printer, e->a), *b = print_expr(printer, e->b);
+    const char *type = wide ? "<i64>" : is_bool(e->a) || is_bool(e->b) ? "<i32>" : "";
     if (printer->style == STYLE_KERNEL)
-        return narrowed(
-            printer, e, wide,
-            (Phrase){FORMAT(printer, "%s%s(%s, %s)", kernel_name, wide ? "<i64>" : "", a, b), false, NULL});
+        return narrowed(printer, e, wide,
+                        (Phrase){FORMAT(printer, "%s%s(%s, %s)", kernel_name, type, a, b), false, NULL});
     return (Phrase){
         FORMAT(printer, "%s%s(%s, %s)", printer->style == STYLE_FUNCTION ? "weft_" : "", name, a, b), false,
         NULL};
