@@ -14,15 +14,16 @@ static Expr *is_zero(ExprPool *pool, Expr *e) {
 }
 
 // Of all the slots that hold a store's point, the one at index 0 of the axes that it lacks makes the store.
+// A staged tile has no place along a strand that the store lacks: it holds the values of the first.
 static Expr *is_owner(const Frame *frame, const Store *store, int slot) {
     const Thread *thread = frame->thread;
     ExprPool *pool = thread->pool;
     Expr *owns = expr_const(pool, 1);
-    for (int s = 0; s < thread->braid->count && !frame->is_staging; s++) {
+    for (int s = 0; s < thread->braid->count; s++) {
         uint64_t mask = thread->braid->strands[s].mask;
+        Expr *place = frame->places[s] ? frame->places[s][slot] : expr_const(pool, 0);
         if (!(mask & store->axes))
-            owns = expr_and(pool, owns,
-                            is_zero(pool, expr_add(pool, thread->origins[s], frame->places[s][slot])));
+            owns = expr_and(pool, owns, is_zero(pool, expr_add(pool, thread->origins[s], place)));
         for (uint64_t lacked = mask & store->axes ? mask & ~store->axes : 0; lacked; lacked &= lacked - 1)
             owns = expr_and(pool, owns, is_zero(pool, frame->points[slot][__builtin_ctzll(lacked)]));
     }

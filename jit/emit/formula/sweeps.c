@@ -91,6 +91,15 @@ static void emit_ranges(SweepKernel *kernel) {
         print_close(printer);
 }
 
+// A reduction leaves its scratch busy, and another sweep's tile may lie in the same place.
+static bool sweeps_share_memory(const SweepKernel *kernel) {
+    const FormulaPlan *plan = kernel->plan;
+    bool stages = false;
+    for (int i = 0; i < plan->count; i++)
+        stages |= plan->sweeps[i].aligned.spread.staged != 0;
+    return stages && plan->count > 1 && entry_strides(&kernel->entry);
+}
+
 static int resident_blocks(const SweepKernel *kernel) {
     const FormulaPlan *plan = kernel->plan;
     int64_t blocks = plan->count ? plan->chip->shared_per_unit / (kernel->needs.shared_bytes + 1) : 1;
@@ -114,6 +123,8 @@ JitKernel emit_sweeps(const FormulaPlan *plan) {
     print_line(entry->printer, "const i32 thread = thread_index();");
     entry_begin_blocks(entry);
     emit_ranges(&kernel);
+    if (sweeps_share_memory(&kernel))
+        print_line(entry->printer, "barrier(); // before the block goes on to another sweep");
     entry_end_blocks(entry);
 
     library_use(&kernel.library, PART_ACCESS);
