@@ -142,6 +142,20 @@ static int depth_of(Sweep *sweep, const Node *node) {
     return facts->depth = deepest + (node->op == NODE_READ || node->op == NODE_SEGMENT);
 }
 
+// With `assume_disjoint`, an `if` may pick the point along some axis that overwrites an element. If anything
+// else needs the element, the block that reads it has to be the one that overwrites it.
+static void find_rivals(Sweep *sweep) {
+    for (int i = 0; i < sweep->node_count && sweep->store_count + sweep->reduction_count > 1; i++) {
+        const Node *node = sweep->nodes[i];
+        Facts *facts = &sweep->facts[node->id];
+        for (int s = 0; s < sweep->store_count && node->op == NODE_READ; s++)
+            if (overwrites(sweep->graph, sweep->stores[s], node))
+                facts->rivals |= sweep->stores[s]->axes & ~node->axes & sweep->axes;
+        sweep->rivals |= facts->rivals;
+    }
+    sweep->owned |= sweep->rivals;
+}
+
 // A store runs even where an axis that it lacks is empty, so such an axis must not decide the grid.
 static void find_axes(Sweep *sweep) {
     uint64_t common = UINT64_MAX;
@@ -272,5 +286,6 @@ void sweep_analyse(Sweep *sweep) {
     for (int i = 0; i < sweep->node_count; i++)
         depth_of(sweep, sweep->nodes[i]);
     find_axes(sweep);
+    find_rivals(sweep);
     find_streams(sweep);
 }

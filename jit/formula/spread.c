@@ -25,6 +25,8 @@ bool axes_can_fuse(const Sweep *sweep, int a, int b) {
     bool is_split = separates(sweep->owned, pair);
     for (int i = 0; i < sweep->reduction_count; i++)
         is_split |= separates(sweep->reductions[i]->over, pair);
+    for (int i = 0; sweep->rivals && i < sweep->node_count; i++)
+        is_split |= separates(sweep->facts[sweep->nodes[i]->id].rivals, pair);
     for (int s = 0; s < sweep->store_count; s++) {
         const Store *store = sweep->stores[s];
         if (sweep->owned & pair || store->combine != COMBINE_SET)
@@ -153,6 +155,12 @@ static bool must_wait(const Braid *braid, int strand, uint32_t unordered) {
     for (int i = 0; sweep->works_in_place && i < sweep->reduction_count; i++) {
         const Node *node = sweep->reductions[i];
         if (node->over & braid->strands[strand].mask && sweep->facts[node->id].reads_in_place &&
+            braid_strands_of(braid, node->axes) & unordered)
+            return true;
+    }
+    for (int i = 0; sweep->rivals && i < sweep->node_count; i++) {
+        const Node *node = sweep->nodes[i];
+        if (sweep->facts[node->id].rivals & braid->strands[strand].mask &&
             braid_strands_of(braid, node->axes) & unordered)
             return true;
     }

@@ -98,8 +98,8 @@ int spread_most_shared(const Spread *spread);
 // Whether the code for it would be right. That depends on no chip, and is checked before any is printed.
 bool spread_is_sound(const Spread *spread);
 
-// Orders the looped strands, outermost first, so that a reduction over what is overwritten can end before any
-// loop that overwrites it begins. Gives their number, or -1 if no order does that.
+// Orders the looped strands, outermost first, so that a read of what is overwritten, and a reduction over it,
+// can end before any loop that overwrites it begins. Gives their number, or -1 if no order does that.
 int spread_loop_order(const Spread *spread, int order[MOST_STRANDS]);
 
 // One line that tells the spread from all others for its sweep.

@@ -15,6 +15,7 @@ typedef struct {
     bool is_narrowed;    // its users only round it to types that have no number below 2^-39
     bool reads_in_place; // it depends on an element that the sweep overwrites
     uint64_t read_axes;  // of the reads below it
+    uint64_t rivals;     // of a read: the axes that it lacks and a store that overwrites it has
     uint64_t guards;     // a bit for each of Sweep.guards that holds wherever it is needed
     int depth;           // loads that must follow each other to give it
     int height;          // likewise, reductions
@@ -56,8 +57,9 @@ typedef struct {
     Site *views; // over each view's own dimensions
     Site *sites; // of each operand over the axes; unset if its subscripts read memory
     Expr *lengths[MAX_RANK];
-    uint64_t axes;  // that it runs along: those of length 1 are left out
-    uint64_t owned; // those that one block must see whole
+    uint64_t axes;   // that it runs along: those of length 1 are left out
+    uint64_t owned;  // those that one block must see whole
+    uint64_t rivals; // of all its reads
     bool works_in_place;
 } Sweep;
 

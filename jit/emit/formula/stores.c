@@ -160,7 +160,9 @@ static void store_here(Frame *frame, const Stream *const *streams, int count) {
     for (int i = 0; i < count; i++)
         if (!loops_left(frame, streams[i]) && streams[i]->combine != COMBINE_SET)
             atomics[atomic_count++] = prepare_stream(frame, streams[i], NULL);
-    if (thread->sweep->works_in_place)
+    if (thread->sweep->rivals)
+        print_line(thread->printer, "barrier(); // other threads read what this one overwrites");
+    else if (thread->sweep->works_in_place)
         print_line(thread->printer, "keep_order();");
     for (int i = 0; i < count; i++)
         if (!loops_left(frame, streams[i]) && !is_staged(thread, streams[i]) &&
