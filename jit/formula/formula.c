@@ -86,7 +86,8 @@ static void plan_sweep(const FormulaPlan *kernel, SweepPlan *plan, bool is_plain
 // The k-th best of each sweep, or with k below 0 the chosen ones.
 static const char *text_of(const FormulaPlan *plan, int k) {
     Text text = {.arena = plan->pool->arena};
-    for (const SweepPlan *sweep = plan->sweeps; sweep < plan->sweeps + plan->count; sweep++) {
+    for (int index = 0; index < plan->count; index++) {
+        const SweepPlan *sweep = &plan->sweeps[index];
         const Candidate *candidate = k < 0 ? &sweep->aligned : &sweep->ranked[min64(k, sweep->count - 1)];
         text_printf(&text, "%s%s", text.size ? SEPARATOR : "", spread_text(&candidate->spread));
     }

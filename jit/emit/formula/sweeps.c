@@ -116,7 +116,8 @@ JitKernel emit_sweeps(const FormulaPlan *plan) {
                                     expr_const(pool, 0), expr_const(pool, 0)},
                           .library = {.arena = pool->arena}};
     EntryPoint *entry = &kernel.entry;
-    for (const SweepPlan *sweep = plan->sweeps; sweep < plan->sweeps + plan->count; sweep++) {
+    for (int index = 0; index < plan->count; index++) {
+        const SweepPlan *sweep = &plan->sweeps[index];
         entry->blocks = expr_add(pool, entry->blocks, spread_tiles(&sweep->aligned.spread));
         entry->has_work = expr_max(pool, entry->has_work, sweep_has_work(sweep->sweep));
     }
