@@ -167,3 +167,16 @@ Test(measure, large_tensors_are_right_on_a_gpu) {
         SKIP("the GPU has less than 26 GB free");
     cr_assert(shell->status == 0 && strstr(shell->out, " over 4;"), "%s%s", shell->out, shell->err);
 }
+
+Test(measure, counts_whole_sectors_and_times_the_tier_that_is_asked_for) {
+    fixture_write(
+        "job.json",
+        "{\"request\": {\"vars\": {\"T\": {\"max\": 65536}}, \"src\": {\"dtype\": \"f32\", \"shape\": "
+        "[\"T\", 32],"
+        " \"chain\": [{\"op\": \"slice\", \"dim\": 1, \"begin\": 7, \"end\": 9}]}}, \"values\": {\"T\": 4}}");
+    // Each row's two elements lie in two sectors, and the result fills one.
+    fixture_expect("weft bench job.json --target host --json --tier values", 0,
+                   "\"bytes\": 64, \"sector_bytes\": 288,");
+    fixture_expect("weft cache ls --requests", 0, "\"min\": 4, \"max\": 4");
+    fixture_expect("weft bench job.json --target host --tier hot", 2, "not none, pointers or values");
+}

@@ -89,3 +89,18 @@ def test_a_compiled_kernel_is_specialised_on_request(device):
     kernel.specialize(src=x, dst=y, n=40)
     kernel(src=x, dst=y, n=40)
     assert (kernel.tiers, torch.equal(x, y)) == (1, True)
+
+
+def test_a_cache_write_never_compiles_in_mid_generation(device, compiles):
+    cache, token = torch.zeros(2, 70000, 4, device=device), torch.randn(2, 1, 4, device=device)
+
+    def write(position):
+        weft.view(cache).slice(1, begin=position, end=position + 1).assign(token)
+        assert torch.equal(cache[:, position : position + 1], token)
+
+    for position in range(3):
+        write(position)
+    before = compiles()
+    for position in (1023, 1024, 1025, 69999):
+        write(position)
+    assert compiles() == before
