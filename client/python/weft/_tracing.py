@@ -49,8 +49,8 @@ def operators() -> Any:
         from . import operators
     except (ImportError, AttributeError) as error:
         raise RuntimeError(
-            "a tensor here requires a gradient, is being traced or is not plain memory, and weft's operators for "
-            "such tensors need PyTorch 2.5"
+            "a tensor here requires a gradient, is being traced or is not plain memory, and weft's operators "
+            "for such tensors need PyTorch 2.5"
         ) from error
     return operators
 
