@@ -70,6 +70,10 @@ static int *table_entry(const Climber *climber, const Spread *spread, bool is_re
     }
 }
 
+static bool may_stage(const Search *search) {
+    return !search->any_pointer && !search->never_stages;
+}
+
 // NULL if it is not allowed, or the budget is spent.
 static const Candidate *weigh(Climber *climber, Spread spread, bool is_restaged) {
     const Search *search = climber->search;
@@ -78,7 +82,7 @@ static const Candidate *weigh(Climber *climber, Spread spread, bool is_restaged)
         return NULL;
     int *entry = table_entry(climber, &spread, is_restaged);
     if (!*entry && climber->count < climber->budget && spread_is_sound(&spread)) {
-        Verdict verdict = model_weigh(search->model, &spread, !search->any_pointer && !is_restaged);
+        Verdict verdict = model_weigh(search->model, &spread, may_stage(search) && !is_restaged);
         climber->met[climber->count] = (Candidate){spread, verdict, is_restaged};
         *entry = ++climber->count;
     }
@@ -98,7 +102,7 @@ static void consider(Climber *climber, const Spread *spread, const Candidate **b
     own.staged = 0;
     const Candidate *candidate = weigh(climber, own, false);
     *best = better(*best, candidate);
-    if (!candidate || search->any_pointer || own.braid->count < 2 ||
+    if (!candidate || !may_stage(search) || own.braid->count < 2 ||
         candidate->verdict.score > NEAR * (*best)->verdict.score)
         return;
     for (int i = 0; i < sweep->stream_count && i < 64; i++) {
@@ -121,7 +125,7 @@ static void consider_step(Climber *climber, const Spread *from, Spread to, const
 static bool move_factor(Spread *spread, int from, int to) {
     int grid = spread->braid->count * DIGIT_COUNT;
     if (from != grid) {
-        uint16_t *digit = digit_of(spread, from / DIGIT_COUNT, from % DIGIT_COUNT);
+        uint16_t *digit = digit_of(spread, from / DIGIT_COUNT, (unsigned)from % DIGIT_COUNT);
         if (*digit == 1)
             return false;
         *digit = (uint16_t)((*digit + 1) / 2);
@@ -130,7 +134,7 @@ static bool move_factor(Spread *spread, int from, int to) {
         int s = to / DIGIT_COUNT;
         if (covering_depth(spread, s) == 1)
             return false;
-        *digit_of(spread, s, to % DIGIT_COUNT) *= 2;
+        *digit_of(spread, s, (unsigned)to % DIGIT_COUNT) *= 2;
     }
     return true;
 }

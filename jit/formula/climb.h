@@ -18,6 +18,7 @@ typedef struct {
     int threads; // 0 if the spread may choose
     int most_slots;
     bool any_pointer;
+    bool never_stages;
     int effort; // about how many spreads it may weigh
 } Search;
 

@@ -8,7 +8,7 @@
 #include <string.h>
 
 // Spreads that may be weighed for a request, and the least for one sweep however many it has.
-enum { EFFORT = 2500, LEAST_EFFORT = 100, SPARE_EFFORT = 100, SPARE_SLOTS = 2 };
+enum { EFFORT = 2500, LEAST_EFFORT = 100, SPARE_EFFORT = 100, SPARE_SLOTS = 2, FEWER_SLOTS = 8 };
 
 static const char SEPARATOR[] = "; ", NOTHING[] = "direct nothing", PLAIN[] = "direct plain";
 
@@ -38,6 +38,10 @@ static Candidate *rank(Search search, int *count) {
         search.most_slots = MOST_SLOTS;
         candidates = climb(&search, count);
     }
+    // The search may have begun where tiles, or the scratch of reductions, overfill shared memory.
+    search.never_stages = true;
+    for (; *count == 0 && search.most_slots > 0; search.most_slots /= FEWER_SLOTS)
+        candidates = climb(&search, count);
     if (*count == 0)
         arena_fail(
             search.braids->sweep->pool->arena, ERROR_INVALID_REQUEST, "formula",

@@ -21,16 +21,20 @@ static void plan_sweeps(void *context) {
 }
 
 // From JSON text, with ' for ".
-static void plan_text_of(Planning *planning, const char *request) {
+static void plan_text_for(Planning *planning, const char *target, const char *request) {
     Error error;
     char *text = strdup(request);
     for (char *quote = text; (quote = strchr(quote, '\''));)
         *quote = '"';
-    *planning = (Planning){.options = {.plan_for = toolchain_target("sm_90")}};
+    *planning = (Planning){.options = {.plan_for = toolchain_target(target)}};
     bool is_planned = request_from_text(&planning->arena, text, strlen(text), &planning->request, &error) &&
                       arena_run(&planning->arena, plan_sweeps, planning, &error);
     free(text);
     cr_assert(is_planned, "%s", error.message);
+}
+
+static void plan_text_of(Planning *planning, const char *request) {
+    plan_text_for(planning, "sm_90", request);
 }
 
 Test(spreads, explain_says_why_a_formula_is_slow) {
@@ -92,5 +96,17 @@ Test(spreads, an_unsound_spread_is_seen_to_be) {
     cr_expect_not(spread_is_sound(&odd_threads));
     cr_expect_not(spread_is_sound(&too_many_slots));
     cr_expect_not(spread_is_sound(&staged_in_a_loop));
+    arena_free(&planning.arena);
+}
+
+Test(spreads, a_formula_whose_first_tiles_overfill_shared_memory_is_planned) {
+    Planning planning;
+    plan_text_for(&planning, "gfx1100",
+                  "{'axes': {'i': 64}, 'views': {'x': {'dtype': 'f32', 'shape': [64]},"
+                  " 'y': {'dtype': 'f32', 'shape': [5, 64]}, 'b': {'dtype': 'bit', 'shape': [64]},"
+                  " 'u': {'dtype': 'u64', 'shape': [64]}}, 'formula': ['y[0, i] = x[i]', 'y[1, i] = x[i]',"
+                  " 'y[2, i] = x[i]', 'b[i] = x[i]', 'y[3, i] = x[i]', 'u[i] = x[i]', 'y[4, i] = x[i]']}");
+    const Spread *spread = &planning.plan.sweeps->aligned.spread;
+    cr_expect_leq(spread_most_shared(spread), chip_shared_share(planning.plan.chip, spread_threads(spread)));
     arena_free(&planning.arena);
 }
