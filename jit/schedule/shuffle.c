@@ -120,7 +120,10 @@ typedef struct {
 
 static void add_if_it_fits(ShufflePlans *list, ShufflePlan plan) {
     size_tile(&plan, list->chip);
-    if (plan.shared_bytes <= most_shared_bytes(list->chip))
+    // A further group is not worth a resident block.
+    int64_t share =
+        plan.groups > 1 ? (int64_t)list->chip->shared_per_block * plan.threads / DEFAULT_THREADS : INT32_MAX;
+    if (plan.shared_bytes <= min64(share, most_shared_bytes(list->chip)))
         *ARENA_PUSH(plan.shuffle->copy->pool->arena, list->plans, list->count) = plan;
 }
 
