@@ -8,9 +8,9 @@ template <class T, int N> struct Window {
 };
 
 // Of the elements from `at` on, only [begin, end) are needed.
-template <int N, class T> WEFT_DEVICE Window<T, N> fetch_window(const T *buffer, i64 extent, i64 at, i32 begin, i32 end) {
+template <int N, class T, class I> WEFT_DEVICE Window<T, N> fetch_window(const T *buffer, I extent, I at, i32 begin, i32 end) {
     Window<T, N> w = {{}, {}, (skew<N>(buffer) + (i32)(at & (N - 1))) % N};
-    const i64 low = at - w.lead;
+    const I low = at - w.lead;
     if (low < 0 || low + 2 * N > extent) return {load_clipped<N>(buffer, at, extent), {}, 0};
     if (w.lead + begin < N) w.low = fetch<N>(buffer + low);
     if (w.lead + end > N) w.high = fetch<N>(buffer + low + N);
@@ -65,16 +65,17 @@ template <class T, int N> WEFT_DEVICE void store_whole(T *to, Vec<T, N> v) {
 }
 
 // start(row) is where a row begins in the source, or -1 if it is padding. COLUMNS is at least WIDTH, and the
-// last three numbers divide by it.
-template <int COLUMNS, int WIDTH, int STEPS, int THREADS, u64 MAGIC64, u32 MAGIC32, int SHIFT, class From, class To, class Start, class Convert>
-WEFT_DEVICE void stitch_rows(const From *in, i64 extent, To *out, i64 rows, i64 tile, u64 pad, Start start, Convert convert) {
-    const i64 first = tile * (STEPS * THREADS * WIDTH) - skew<WIDTH>(out), first_row = quotient(first + COLUMNS, MAGIC64, SHIFT) - 1;
-    i64 starts[STEPS][2];
+// last three numbers divide by it. I is a type that holds every offset.
+template <class I, int COLUMNS, int WIDTH, int STEPS, int THREADS, u64 MAGIC64, u32 MAGIC32, int SHIFT, class From, class To, class Start, class Convert>
+WEFT_DEVICE void stitch_rows(const From *in, I extent, To *out, I rows, I tile, u64 pad, Start start, Convert convert) {
+    const I first = tile * (STEPS * THREADS * WIDTH) - skew<WIDTH>(out);
+    const I first_row = (sizeof(I) == 4 ? quotient((i32)first + COLUMNS, MAGIC32, SHIFT) : (I)quotient((i64)first + COLUMNS, MAGIC64, SHIFT)) - 1;
+    I starts[STEPS][2];
     i32 columns[STEPS];
 #pragma unroll
     for (int step = 0; step < STEPS; step++) {
         const i32 at = (i32)(first - first_row * COLUMNS) + (step * THREADS + thread_index()) * WIDTH, later = quotient(at, MAGIC32, SHIFT);
-        const i64 row = first_row + later;
+        const I row = first_row + later;
         columns[step] = at - later * COLUMNS;
         starts[step][0] = row >= 0 && row < rows ? start(row) : -1;
         starts[step][1] = columns[step] + WIDTH > COLUMNS && row + 1 < rows ? start(row + 1) : -1;
@@ -89,7 +90,7 @@ WEFT_DEVICE void stitch_rows(const From *in, i64 extent, To *out, i64 rows, i64 
 #pragma unroll
     for (int step = 0; step < STEPS; step++) {
         const i32 own = least(COLUMNS - columns[step], WIDTH);
-        const i64 at = first + (step * THREADS + thread_index()) * WIDTH;
+        const I at = first + (step * THREADS + thread_index()) * WIDTH;
         Vec<To, WIDTH> y = convert(stitch(cut(windows[step][0]), cut(windows[step][1]), own));
         if (starts[step][0] < 0) y = stitch(filled<To, WIDTH>(pad), y, own);
         if (starts[step][1] < 0 && own < WIDTH) y = stitch(y, filled<To, WIDTH>(pad), own);

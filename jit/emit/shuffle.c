@@ -1,6 +1,7 @@
 #include "jit/emit/shuffle.h"
 
 #include "jit/emit/phase.h"
+#include "protocol/base/integers.h"
 
 #include <inttypes.h>
 
@@ -83,14 +84,18 @@ static void emit_stitch(Printer *printer, const ShufflePlan *plan, const char *b
     emit_convert(printer, plan);
     emit_pick(printer, shuffle->pick, expr_is_wide(expr_axis(printer->pool, 0, shuffle->rows)));
     int columns = shuffle->out.width;
+    // The last tile reaches past the end, by less than a row and a tile.
+    int64_t most = max64(saturating_product(shuffle->rows->high, columns),
+                         expr_from_value(printer->pool, source->extent)->high);
+    bool is_wide = most > INT32_MAX / 2;
     const char *divider = FORMAT(printer, "0x%" PRIx64 "ull, 0x%" PRIx32 "u, %d",
                                  (uint64_t)program_evaluate(INSTR_MAGIC64, columns, 0),
                                  (uint32_t)program_evaluate(INSTR_MAGIC32, columns, 0),
                                  (int)program_evaluate(INSTR_SHIFT, columns, 0));
     const char *extent = print_expr(printer, expr_from_value(printer->pool, source->extent));
     const char *out = origin_text(printer, shuffle->out.strips), *rows = print_expr(printer, shuffle->rows);
-    print_line(printer, "stitch_rows<%d, %d, %d, %d, %s>(%s, %s, %s, %s, %s, %s, pick, convert);",
-               shuffle->out.width, plan->width, plan->groups, plan->threads, divider,
+    print_line(printer, "stitch_rows<%s, %d, %d, %d, %d, %s>(%s, %s, %s, %s, %s, %s, pick, convert);",
+               is_wide ? "i64" : "i32", shuffle->out.width, plan->width, plan->groups, plan->threads, divider,
                print_buffer(printer, source->buffer), extent, out, rows, block,
                pad_bits(printer, shuffle->copy));
 }
