@@ -66,6 +66,12 @@ int txn_end(Txn *txn) {
     return txn->status;
 }
 
+static void close_cursor(Txn *txn) {
+    if (txn->cursor)
+        mdb_cursor_close(txn->cursor);
+    txn->cursor = NULL;
+}
+
 typedef struct {
     Txn txn;
     TxnRead *read;
@@ -77,6 +83,7 @@ typedef struct {
 static void run_read(void *context) {
     SnapshotRead *reading = context;
     Txn *txn = &reading->txn;
+    latest(txn->file); // if the file has been emptied, this faults before LMDB has allocated anything
     if (!step(txn, mdb_txn_begin(txn->file->env, NULL, MDB_RDONLY, &txn->inner)))
         return;
     reading->snapshot = mdb_txn_id(txn->inner);
@@ -94,6 +101,7 @@ int txn_read(const DbFile *file, TxnRead *read, void *context, size_t *damaged_i
     SnapshotRead reading = {.txn = {.file = file}, .read = read, .context = context};
     if (!trap_read(run_read, &reading))
         reading.txn.status = MDB_CORRUPTED;
+    close_cursor(&reading.txn);
     bytes_free(&reading.txn.scanned);
     if (!reading.txn.inner)
         return reading.txn.status;
@@ -109,22 +117,22 @@ static void on_assertion(MDB_env *env, const char *message) {
     trap_spring();
 }
 
-// Only a file with no table at all is new: one that lacks some has been damaged.
-static int open_tables(DbFile *file, bool writes) {
-    MDB_txn *txn;
+// Only a file with no table at all is new: one that lacks some has been damaged. The caller aborts `*txn`.
+static int open_tables(DbFile *file, bool writes, MDB_txn **txn) {
     MDB_stat root;
-    int status = mdb_txn_begin(file->env, NULL, writes ? 0 : MDB_RDONLY, &txn);
+    int status = mdb_txn_begin(file->env, NULL, writes ? 0 : MDB_RDONLY, txn);
     if (status)
         return status;
     mdb_env_stat(file->env, &root);
     bool is_new = root.ms_entries == 0;
     status = is_new && !writes ? ENOENT : 0;
     for (CacheTable table = 0; table < TABLE_COUNT && !status; table++)
-        status = mdb_dbi_open(txn, TABLE_NAMES[table], is_new ? MDB_CREATE : 0, &file->tables[table]);
-    if (!status)
-        return mdb_txn_commit(txn);
-    mdb_txn_abort(txn);
-    return status == MDB_NOTFOUND ? MDB_CORRUPTED : status;
+        status = mdb_dbi_open(*txn, TABLE_NAMES[table], is_new ? MDB_CREATE : 0, &file->tables[table]);
+    if (status)
+        return status == MDB_NOTFOUND ? MDB_CORRUPTED : status;
+    status = mdb_txn_commit(*txn);
+    *txn = NULL;
+    return status;
 }
 
 // A sound file may end a little early, where its last pages are free.
@@ -147,6 +155,7 @@ typedef struct {
     DbAccess access;
     size_t map_size;
     int status;
+    MDB_txn *txn;
 } Opening;
 
 static void run_open(void *context) {
@@ -167,16 +176,18 @@ static void run_open(void *context) {
     }
     if (!status)
         status = check_length(file);
-    opening->status = status ? status : open_tables(file, opening->access != DB_READ);
+    opening->status = status ? status : open_tables(file, opening->access != DB_READ, &opening->txn);
 }
 
 int lmdb_open(DbFile *file, const char *path, DbAccess access, size_t map_size) {
     *file = (DbFile){0};
-    Opening opening = {file, path, access, map_size, MDB_CORRUPTED};
+    Opening opening = {file, path, access, map_size, MDB_CORRUPTED, NULL};
     if (access == DB_READ)
         trap_read(run_open, &opening);
     else
         run_open(&opening);
+    if (opening.txn)
+        mdb_txn_abort(opening.txn);
     if (opening.status)
         lmdb_close(file);
     return opening.status;
@@ -231,9 +242,9 @@ void txn_delete(Txn *txn, CacheTable table, const Key *key) {
 }
 
 // Keys that go backwards would make a scan endless, so they count as a broken file.
-static bool move_cursor(Txn *txn, MDB_cursor *cursor, MDB_cursor_op move, Key *key, MDB_val *value) {
+static bool move_cursor(Txn *txn, MDB_cursor_op move, Key *key, MDB_val *value) {
     MDB_val name = value_of_key(key);
-    if (!step(txn, mdb_cursor_get(cursor, &name, value, move)))
+    if (!step(txn, mdb_cursor_get(txn->cursor, &name, value, move)))
         return false;
     if (name.mv_size != KEY_SIZE || key_compare(name.mv_data, key) < 0)
         return step(txn, MDB_CORRUPTED);
@@ -241,41 +252,39 @@ static bool move_cursor(Txn *txn, MDB_cursor *cursor, MDB_cursor_op move, Key *k
     return true;
 }
 
-static bool open_cursor(Txn *txn, CacheTable table, MDB_cursor **cursor) {
-    return !txn->status && step(txn, mdb_cursor_open(txn->inner, txn->file->tables[table], cursor));
+static MDB_stat table_stat(Txn *txn, CacheTable table) {
+    MDB_stat stat = {0};
+    if (!txn->status)
+        step(txn, mdb_stat(txn->inner, txn->file->tables[table], &stat));
+    return stat;
+}
+
+// The first use of a table reads pages, and may fault. That must not be after the cursor is allocated.
+static bool open_cursor(Txn *txn, CacheTable table) {
+    table_stat(txn, table);
+    return !txn->status && step(txn, mdb_cursor_open(txn->inner, txn->file->tables[table], &txn->cursor));
 }
 
 bool txn_seek(Txn *txn, CacheTable table, Key *key) {
-    MDB_cursor *cursor;
     MDB_val value;
-    if (!open_cursor(txn, table, &cursor))
-        return false;
-    bool found = move_cursor(txn, cursor, MDB_SET_RANGE, key, &value);
-    mdb_cursor_close(cursor);
+    bool found = open_cursor(txn, table) && move_cursor(txn, MDB_SET_RANGE, key, &value);
+    close_cursor(txn);
     return found;
 }
 
 void txn_scan(Txn *txn, CacheTable table, void (*visit)(void *context, const Key *key, const Bytes *item),
               void *context) {
-    MDB_cursor *cursor;
     MDB_val value;
-    if (!open_cursor(txn, table, &cursor))
+    if (!open_cursor(txn, table))
         return;
-    for (Key key = {{0}}; move_cursor(txn, cursor, MDB_NEXT, &key, &value);) {
+    for (Key key = {{0}}; move_cursor(txn, MDB_NEXT, &key, &value);) {
         bytes_free(&txn->scanned);
         copy_out(txn, table, &key, &value, &txn->scanned);
         visit(context, &key, &txn->scanned);
         if (!key_advance(&key))
             break;
     }
-    mdb_cursor_close(cursor);
-}
-
-static MDB_stat table_stat(Txn *txn, CacheTable table) {
-    MDB_stat stat = {0};
-    if (!txn->status)
-        step(txn, mdb_stat(txn->inner, txn->file->tables[table], &stat));
-    return stat;
+    close_cursor(txn);
 }
 
 size_t txn_count(Txn *txn, CacheTable table) {

@@ -41,6 +41,8 @@ typedef struct {
     struct MDB_txn *inner;
     int status;
     size_t damaged_items;
+    // Held here, so that an abandoned read leaks neither.
+    struct MDB_cursor *cursor;
     Bytes scanned;
 } Txn;
 
@@ -64,7 +66,7 @@ void txn_delete(Txn *txn, CacheTable table, const Key *key);
 // Moves `key` to the first that is not below it. False if there is none.
 bool txn_seek(Txn *txn, CacheTable table, Key *key);
 
-// Visits every item in order. A damaged one is empty.
+// Visits every item in order. A damaged one is empty. `visit` must not use the transaction.
 void txn_scan(Txn *txn, CacheTable table, void (*visit)(void *context, const Key *key, const Bytes *item),
               void *context);
 
