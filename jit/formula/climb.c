@@ -6,7 +6,7 @@
 
 enum { USUAL_THREADS = 128, USUAL_SLOTS = 16, MOST_SEEDS = 32 };
 
-static const double NEAR = 1.02;
+static const double NEAR = 1.02, NEAR_IF_STAGED = 1.1;
 
 typedef enum { DIGIT_WIDTH, DIGIT_LANES, DIGIT_WAVES, DIGIT_DEPTH, DIGIT_COUNT } Digit;
 
@@ -103,7 +103,8 @@ static void consider(Climber *climber, const Spread *spread, const Candidate **b
     const Candidate *candidate = weigh(climber, own, false);
     *best = better(*best, candidate);
     if (!candidate || !may_stage(search) || own.braid->count < 2 ||
-        candidate->verdict.score > NEAR * (*best)->verdict.score)
+        candidate->verdict.score >
+            (candidate->spread.staged ? NEAR_IF_STAGED : NEAR) * (*best)->verdict.score)
         return;
     for (int i = 0; i < sweep->stream_count && i < 64; i++) {
         own.staged = candidate->spread.staged ^ bit(i);
@@ -146,9 +147,9 @@ static bool is_lanes(const Spread *spread, int place) {
 // Lanes leave one strand for another; and each may make up for that with another digit.
 static void consider_trades(Climber *climber, const Spread *spread, int from, int to,
                             const Candidate **best) {
+    int grid = spread->braid->count * DIGIT_COUNT;
     for (Digit digit = 0; digit < DIGIT_COUNT; digit++) {
         int left = from - DIGIT_LANES + (int)digit, entered = to - DIGIT_LANES + (int)digit;
-        int grid = spread->braid->count * DIGIT_COUNT;
         Spread traded = *spread, kept = *spread;
         if (digit == DIGIT_LANES)
             continue;
@@ -158,6 +159,11 @@ static void consider_trades(Climber *climber, const Spread *spread, int from, in
         if (move_factor(&kept, from, to) && move_factor(&kept, grid, left))
             consider_step(climber, spread, kept, best);
     }
+    // A thread takes as many points as before, but side by side.
+    Spread widened = *spread;
+    if (move_factor(&widened, to - DIGIT_LANES + DIGIT_DEPTH, grid) && move_factor(&widened, from, to) &&
+        move_factor(&widened, grid, from - DIGIT_LANES + DIGIT_WIDTH))
+        consider_step(climber, spread, widened, best);
 }
 
 static const Candidate *best_neighbour(Climber *climber, const Candidate *start) {

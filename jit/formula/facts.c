@@ -97,6 +97,25 @@ static Expr *index_of(const Sweep *sweep, const Node *node) {
     return a && (b || !node->b) ? index_apply(pool, node->op, a, b) : NULL;
 }
 
+static bool is_positive(const Sweep *sweep, const Node *node) {
+    bool a = node->a && sweep->facts[node->a->id].is_positive,
+         b = node->b && sweep->facts[node->b->id].is_positive;
+    switch (node->op) {
+    case NODE_CONST: return node->type == TYPE_F32 && node->number <= INT32_MAX;
+    case NODE_ABS:
+    case NODE_EXP:
+    case NODE_SQRT:
+    case NODE_FLOOR_POW2:
+    case NODE_CEIL_POW2: return true;
+    case NODE_MAX: return a || b;
+    case NODE_ADD:
+    case NODE_MUL:
+    case NODE_DIV:
+    case NODE_MIN: return a && b;
+    default: return node_is_reduction(node) && a;
+    }
+}
+
 static void inherit_facts(Sweep *sweep, const Node *node) {
     Facts *facts = &sweep->facts[node->id];
     const Node *inputs[MAX_RANK];
@@ -109,6 +128,7 @@ static void inherit_facts(Sweep *sweep, const Node *node) {
     facts->height += node_is_reduction(node);
     facts->depth = UNKNOWN_DEPTH;
     facts->index = index_of(sweep, node);
+    facts->is_positive = is_positive(sweep, node);
     if (node->op != NODE_READ)
         return;
     facts->read_axes |= node->axes;

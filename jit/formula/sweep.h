@@ -13,6 +13,7 @@ typedef struct {
     int store;           // the last one that uses it
     bool is_common;      // several stores use it, or a user with more axes does
     bool is_narrowed;    // its users only round it to types that have no number below 2^-39
+    bool is_positive;    // a real that is expected not to be negative; nothing relies on it
     bool reads_in_place; // it depends on an element that the sweep overwrites
     uint64_t read_axes;  // of the reads below it
     uint64_t rivals;     // of a read: the axes that it lacks and a store that overwrites it has

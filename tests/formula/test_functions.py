@@ -58,11 +58,16 @@ def test_batched_divisions_give_the_bits_of_single_ones(evaluate):
     x[2::3, 3], x[2::3, 4] = 0.0, -0.0
     d[2::6] = (d[2::6].view("u4") | 0x7FFFFF).view(F32)  # the fraction whose reciprocal is least exact
     statements = ["a[i, j] = x[i, j] / d[i]", "b[i, j] = x[i, j] / e[i, j]", "c[i, j] = -x[i, j] / d[i]"]
-    outputs = {"a": ("f32", x.shape), "b": ("f32", x.shape), "c": ("f16", x.shape)}
+    statements += ["f[i, j] = x[i, j] / abs(e[i, j])", "g[i, j] = x[i, j] / max(d[i], abs(d[i]) / abs(d[i]))"]
+    outputs = {name: ("f16" if name == "c" else "f32", x.shape) for name in "abcfg"}
     got = evaluate({"i": rows, "j": 32}, statements, outputs, x=x, d=d, e=e)
     with np.errstate(all="ignore"):
         assert_same_floats(got["a"], x / d[:, None])
         assert_same_floats(got["b"], x / e)
+        assert_same_floats(got["f"], x / np.abs(e))
+        assert_same_floats(
+            got["g"], x / np.fmax(d, np.abs(d) / np.abs(d))[:, None]
+        )  # -inf, though it looks positive
         assert_same_floats(got["c"], (-x / d[:, None]).astype(np.float16))
 
 

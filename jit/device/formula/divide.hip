@@ -46,31 +46,33 @@ template <int N, int M> WEFT_DEVICE void divide_slowly(float (&x)[N], float (&di
 }
 
 // Quotients that will be NARROWED to a type with no number below 2^-39 may underflow: either way they become
-// the same zero.
-template <bool NARROWED, int N, int M> WEFT_DEVICE void divide_all(float (&x)[N], float (&divisors)[M]) {
+// the same zero. Divisors that are expected to be POSITIVE need no care for their sign, and a negative one is slow.
+template <bool NARROWED, bool POSITIVE, int N, int M> WEFT_DEVICE void divide_all(float (&x)[N], float (&divisors)[M]) {
     if constexpr (M > 1 && !INVERSE_IS_CHEAP) {
 #pragma unroll
         for (int i = 0; i < N; i++) x[i] /= divisors[i];
     } else {
-        float quotients[N], inverses[M], low = 0x1p-60f, high = 0x1p60f;
-        float errors = 0; // an overflow makes it NaN
-        u32 least = ~0u;  // of the dividends' magnitudes, doubled and less 1, so that zeros do not count
+        float quotients[N], sizes[M], inverses[M];
+        float errors = 0;                  // an overflow makes it NaN
+        u32 least = ~0u, most_divisor = 0; // as bits. Dividends are doubled and less 1, so that zeros do not count
 #pragma unroll
         for (int i = 0; i < M; i++) {
-            const float size = magnitude(divisors[i]);
-            inverses[i] = inverse_of(size), low = lowest(low, size), high = highest(high, size);
+            sizes[i] = POSITIVE ? divisors[i] : magnitude(divisors[i]), inverses[i] = inverse_of(sizes[i]);
+            most_divisor = highest(most_divisor, reinterpret<u32>(sizes[i]));
+            if (NARROWED) least = lowest(least, reinterpret<u32>(sizes[i]) * 2);
         }
         constexpr int PAIRED = M == 1 && NARROWED ? N / 2 * 2 * PAIRS_ARE_CHEAP : 0;
         if constexpr (PAIRED > 0) errors = divide_pairs<PAIRED>(x, divisors[0], inverses[0], quotients);
 #pragma unroll
         for (int i = PAIRED; i < N; i++) { // with a positive divisor, a zero keeps its sign
-            const float first = x[i] * inverses[i % M], error = fused(first, magnitude(divisors[i % M]), -x[i]);
+            const float first = x[i] * inverses[i % M], error = fused(first, sizes[i % M], -x[i]);
             const float quotient = fused(-error, inverses[i % M], first);
-            quotients[i] = M == 1 ? quotient * with_sign(1.0f, divisors[0]) : flip_if_negative(quotient, divisors[i % M]);
+            if constexpr (POSITIVE) quotients[i] = quotient;
+            else quotients[i] = M == 1 ? quotient * with_sign(1.0f, divisors[0]) : flip_if_negative(quotient, divisors[i % M]);
             errors = fused(error, 0.0f, errors);
             if (!NARROWED) least = lowest(least, reinterpret<u32>(x[i]) * 2 - 1);
         }
-        if (low < 0x1p-60f || high > 0x1p60f || errors != errors || least < (127 - 60) << 24) {
+        if (most_divisor > (127 + 60) << 23 || errors != errors || least < (127 - 60) << 24) {
             divide_slowly(x, divisors);
         } else {
 #pragma unroll

@@ -32,8 +32,9 @@ static void divide_batch(Thread *thread, const Node *node, Division *const *batc
     const char *name = print_name(thread->printer, "q"), *by = print_name(thread->printer, "by");
     library_use(locals->library, PART_DIVIDE);
     print_line(thread->printer, "float %s[] = {%s}, %s[] = {%s};", name, above.data, by, below.data);
-    print_line(thread->printer, "divide_all<%s>(%s, %s);",
-               thread->sweep->facts[node->id].is_narrowed ? "true" : "false", name, by);
+    print_line(thread->printer, "divide_all<%s, %s>(%s, %s);",
+               thread->sweep->facts[node->id].is_narrowed ? "true" : "false",
+               thread->sweep->facts[node->b->id].is_positive ? "true" : "false", name, by);
     for (int i = 0; i < count; i++)
         batch[i]->quotient =
             local_named(locals, (Local){.type = TYPE_F32}, FORMAT(locals, "%s[%d]", name, i));
