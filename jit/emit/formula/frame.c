@@ -3,8 +3,6 @@
 
 #include "protocol/base/integers.h"
 
-#include <string.h>
-
 struct Leaders {
     uint32_t strands;
     int *slots;
@@ -133,10 +131,10 @@ Frame *frame_open_loop(Frame *outer, int strand) {
 Frame *frame_at_places(Thread *thread, int count, Expr **places[MOST_STRANDS], Expr *const *exists) {
     Frame *frame = new_frame(thread, count);
     frame->is_staging = true;
-    memcpy((void *)frame->places, (const void *)places, sizeof frame->places);
     for (int s = 0; s < thread->braid->count; s++) {
         if (!places[s])
             continue;
+        frame->places[s] = places[s];
         place_strand(frame, s, thread->origins[s]);
         for (int slot = 0; slot < count; slot++)
             frame->is_inside[s][slot] = expr_and(thread->pool, frame->is_inside[s][slot], exists[slot]);

@@ -12,6 +12,7 @@
 enum { LONGEST_IN_PLACE = 72 };
 
 static bool is_wide(const Local *local) {
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): an operation has all of its inputs
     return local->type == TYPE_INTEGER &&
            (local->index ? expr_is_wide(local->index) : local->low < INT32_MIN || local->high > INT32_MAX);
 }
@@ -151,6 +152,7 @@ static bool is_declared(const Locals *locals, const Local *local) {
 
 const char *local_text(Locals *locals, Local *local) {
     Printer *printer = locals->printer;
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): an operation has all of its inputs
     switch (local->kind) {
     case LOCAL_INDEX: print_expect(printer, local->index); return print_operand(printer, local->index);
     case LOCAL_NAMED: return local->text;
