@@ -37,7 +37,7 @@ static void demand_subscripts(const Graph *graph, const int64_t *results, int op
 
 // What is compared with an axis, or looked up by one, should lie along it.
 static Demand along_axis(const Graph *graph, const int64_t *results, const Node *node) {
-    if (!node || node->op != NODE_AXIS)
+    if (node->op != NODE_AXIS)
         return (Demand){.bound = UNBOUNDED};
     return (Demand){true, .bound = results[graph->axes[node->number].length] + 1};
 }
@@ -53,7 +53,7 @@ static void pass_down(const Graph *graph, const int64_t *results, const Node *no
         demand.bound = saturating_product(demand.bound, INT64_C(1) << factor);
     } else if (node->op == NODE_MUL && factor > 0 && demand.bound != UNBOUNDED) {
         demand.bound /= factor;
-    } else if (node->op == NODE_LESS || node->op == NODE_LESS_EQUAL) {
+    } else if (node->b && (node->op == NODE_LESS || node->op == NODE_LESS_EQUAL)) {
         raise_demand(&demands[node->a->id], along_axis(graph, results, node->b));
         raise_demand(&demands[node->b->id], along_axis(graph, results, node->a));
         return;
