@@ -118,10 +118,23 @@ static Planned plan_and_emit(const Entry *entry, const JitOptions *options, JitK
 
 // Many moves over many variables may need more scalars or steps than a launch can carry. The plain plan needs
 // fewest.
-static Planned plan_that_fits(const Entry *entry, JitKernel *kernel) {
+static Planned plan_or_plain(const Entry *entry, JitKernel *kernel) {
     Planned plan = plan_and_emit(entry, entry->options, kernel);
     if (!entry->options->plan && !launch_fits(entry->arena, &kernel->launch))
         plan = plan_and_emit(entry, &(JitOptions){entry->options->plan_for, "plain"}, kernel);
+    return plan;
+}
+
+// If even that is too much, the guards against clashes are made coarser.
+static Planned plan_that_fits(const Entry *entry, JitKernel *kernel) {
+    Request *request = entry->request;
+    int own_guards = request->program->guard_count;
+    Planned plan = plan_or_plain(entry, kernel);
+    if (request->program->guard_count > own_guards && !launch_fits(entry->arena, &kernel->launch)) {
+        program_drop_guards(request->program, own_guards);
+        request->guards_rows = true;
+        plan = plan_or_plain(entry, kernel);
+    }
     launch_require_fit(entry->arena, &kernel->launch);
     return plan;
 }

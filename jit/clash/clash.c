@@ -7,11 +7,9 @@
 
 #include "jit/clash/row.h"
 #include "jit/clash/search.h"
+#include "protocol/launch/launch.h"
 
 enum { EFFORT_PER_REQUEST = 1 << 22, MOST_PAIRS = 1 << 18 };
-
-// A pair's guard takes five steps or more, so beyond this many they crowd a launch program.
-enum { MOST_PAIR_GUARDS = 1024 };
 
 // Two uses that are safe for some values of the variables.
 typedef struct {
@@ -102,14 +100,18 @@ static Value row_of(Check *check, const Use *uses, int count, int buffer) {
     return row_is_disjoint(&check->prover, regions, members);
 }
 
+// A guard for each pair accepts more than one for a row does, but they may not fit a launch program.
+static bool pair_guards_fit(const Check *check) {
+    const Program *program = check->request->program;
+    bool *is_needed = ARENA_NEW(check->arena, bool, program->instr_count);
+    for (int i = 0; i < check->guarded_count; i++)
+        is_needed[check->guarded[i].safe] = true;
+    return program_mark_inputs(program, is_needed) <= MAX_LAUNCH_INSTRS;
+}
+
 static void guard_pairs(Check *check, const Use *uses, int count) {
     Program *program = check->request->program;
-    bool *is_seen = ARENA_NEW(check->arena, bool, program->instr_count);
-    int distinct = 0;
-    for (int i = 0; i < check->guarded_count; i++) {
-        distinct += !is_seen[check->guarded[i].safe];
-        is_seen[check->guarded[i].safe] = true;
-    }
+    bool pairs_fit = !check->request->guards_rows && pair_guards_fit(check);
     struct {
         bool is_known;
         Value holds;
@@ -117,7 +119,7 @@ static void guard_pairs(Check *check, const Use *uses, int count) {
     for (int i = 0; i < check->guarded_count; i++) {
         const Pair *pair = &check->guarded[i];
         int buffer = pair->writer->region.view->buffer;
-        bool tries_row = distinct > MOST_PAIR_GUARDS && is_two_stores(pair);
+        bool tries_row = !pairs_fit && is_two_stores(pair);
         if (tries_row && !rows[buffer].is_known) {
             rows[buffer].is_known = true;
             rows[buffer].holds = row_of(check, uses, count, buffer);

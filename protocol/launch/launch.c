@@ -147,9 +147,7 @@ static bool *find_used(Arena *arena, const Launch *launch) {
         for (int i = 0; i < guard->detail_count; i++)
             used[guard->details[i]] = true;
     }
-    for (int i = program->instr_count - 1; i >= 0; i--)
-        if (used[i] && program->instrs[i].op > INSTR_VAR)
-            used[program->instrs[i].a] = used[program->instrs[i].b] = true;
+    program_mark_inputs(program, used);
     return used;
 }
 

@@ -338,8 +338,8 @@ Reach value_reach(Program *program, const Value *lengths, const Value *steps, in
 // Its instruction is harmless to run, no rule looks inside it, and its number sets it apart.
 Value program_blank(Program *program, int64_t low, int64_t high, int64_t typical) {
     Value zero = program_const(program, 0);
-    return intern(program, &(Instr){INSTR_XOR, zero, zero, .number = program->instr_count, .low = low, .high = high,
-                                    .multiple = 1, .typical = typical, .is_blank = true});
+    return intern(program, &(Instr){INSTR_XOR, zero, zero, .number = program->instr_count, .low = low,
+                                    .high = high, .multiple = 1, .typical = typical, .is_blank = true});
 }
 
 Value program_fill(Program *program, Value value, const Value *blanks, const Value *values, int count) {
@@ -352,4 +352,19 @@ Value program_fill(Program *program, Value value, const Value *blanks, const Val
     Value a = program_fill(program, instr.a, blanks, values, count);
     Value b = instr.b == instr.a ? a : program_fill(program, instr.b, blanks, values, count);
     return a == instr.a && b == instr.b ? value : program_op(program, instr.op, a, b);
+}
+
+int program_mark_inputs(const Program *program, bool *is_marked) {
+    int count = 0;
+    for (int i = program->instr_count - 1; i >= 0; i--) {
+        count += is_marked[i];
+        if (is_marked[i] && program->instrs[i].op > INSTR_VAR)
+            is_marked[program->instrs[i].a] = is_marked[program->instrs[i].b] = true;
+    }
+    return count;
+}
+
+void program_drop_guards(Program *program, int kept) {
+    while (program->guard_count > kept)
+        program->instrs[program->guards[--program->guard_count].holds].required = false;
 }

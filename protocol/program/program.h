@@ -24,8 +24,8 @@ typedef struct {
     int64_t low, high; // bounds of the result while the variables are in range; known only while building
     int64_t multiple;  // likewise, a divisor of the result; 0 for the constant 0
     int64_t typical;   // likewise, the result that plans are made for: see program_typical()
-    bool required; // it is a guard already
-bool is_blank; // see program_blank()
+    bool required;     // it is a guard already
+    bool is_blank;     // see program_blank()
 } Instr;
 
 enum { GUARD_DETAILS = 4 };
@@ -63,8 +63,8 @@ Value program_var(Program *program, int variable);
 Value program_op(Program *program, InstrOp op, Value a, Value b);
 
 // A stand-in for any of several values, of which only the range is known. What is built on it means something
-// only after program_fill(), which gives the same with each of `blanks` replaced by the matching one of `values`.
-// `blanks` are in the order in which they were made.
+// only after program_fill(), which gives the same with each of `blanks` replaced by the matching one of
+// `values`. `blanks` are in the order in which they were made.
 Value program_blank(Program *program, int64_t low, int64_t high, int64_t typical);
 Value program_fill(Program *program, Value value, const Value *blanks, const Value *values, int count);
 
@@ -78,10 +78,16 @@ static inline int64_t program_typical(const Program *program, Value value) {
     return program->instrs[value].typical;
 }
 
+// Marks every instruction that a marked one needs, and counts all the marked ones.
+int program_mark_inputs(const Program *program, bool *is_marked);
+
 // States a rule. One that constants break fails now with ERROR_INVALID_REQUEST; one that always holds is
 // dropped; any other becomes a guard. `details` is read only for the "{}"s in `message`.
 void program_require(Program *program, Value holds, const char *path, const char *message,
                      const Value *details);
+
+// Takes back all guards but the first `kept`.
+void program_drop_guards(Program *program, int kept);
 
 // Shorthands. Truth values are 0 and 1.
 #define VALUE_OPERATOR(name, op)                                   \

@@ -151,6 +151,7 @@ typedef struct {
     const char *name; // the label, or NULL
     Program *program;
     bool assume_disjoint;
+    bool guards_rows; // set by the generator, if a guard for each pair of stores leaves its kernel no steps
     int move_count, buffer_count;
     Move *moves;
     Buffer *buffers; // in order of first use, which in a move is that of its graph's views, each before its

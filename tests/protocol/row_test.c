@@ -93,3 +93,34 @@ Test(row, explain_refuses_what_no_launch_could_check) {
     json_decref(json);
     arena_free(&arena);
 }
+
+// Around these counts, a guard for each pair stops fitting beside the kernel's own steps.
+Test(row, no_number_of_pieces_runs_out_of_steps) {
+    for (int count = 40; count <= 60; count++) {
+        json_t *json = concatenation((Pieces){count, "'shape': ['T', #], 'strides': ['N', 1], 'offset': @"});
+        Checked checked = {0};
+        JitOptions options = {0};
+        JitKernel kernel;
+        cr_assert(target_parse("sm_90", &options.plan_for, &checked.error) &&
+                      request_from_json(&checked.arena, json, &checked.request, &checked.error) &&
+                      jit_generate(&checked.arena, &checked.request, &options, &kernel, &checked.error),
+                  "%d pieces: %s", count, checked.error.message);
+        json_t *too_close = json_pack("{si si si}", "T", 2, "N", count, "W", 0);
+        cr_expect_not(launch_request(&checked, too_close), "%d pieces", count);
+        json_decref(too_close);
+        arena_free(&checked.arena);
+        json_decref(json);
+    }
+}
+
+// They are not one row, but they are few enough for a guard on each pair.
+Test(row, a_piece_may_wrap_into_the_gap_of_the_next_row) {
+    json_t *request = concatenation((Pieces){40, "'shape': ['T', #], 'strides': ['N', 1], 'offset': @"});
+    json_array_append_new(
+        json_object_get(request, "moves"),
+        load("{'value': 1, 'dst': {'dtype': 'f16', 'shape': ['T', 1], 'strides': ['N', 1], 'offset': 300}}"));
+    json_t *values = json_pack("{si si si}", "T", 3, "N", 200, "W", 0);
+    cr_expect_str_eq(verdict_of(request, values), "ok");
+    json_decref(values);
+    json_decref(request);
+}
