@@ -276,8 +276,7 @@ static MovePlan plan_move(const Request *request, Goal goal, const char *wanted,
     move.aligned = is_plain ? choose_plain(&goal)
                    : wanted ? find_by_text(&goal, wanted, size)
                             : choose(&goal);
-    if (goal.nest->page && move.aligned.route->plan.width == 1 && !is_plain && !goal.nest->family &&
-        !expr_is_const(move.aligned.route->tiles))
+    if (goal.nest->page && !is_plain && !goal.nest->family && !expr_is_const(move.aligned.route->tiles))
         spread_small_launches(&move);
     else
         move.spare = choose_spare(&move, is_plain);
