@@ -125,7 +125,7 @@ static Draft *add_phase(const Builder *b, const char *title, int element_count) 
     ExprPool *pool = b->pool;
     ARENA_ASSERT(pool->arena, b->route->phase_count < MOST_PHASES);
     Draft *draft = ARENA_NEW(pool->arena, Draft, 1);
-    draft->phase = &b->route->phases[b->route->phase_count++];
+    *draft = (Draft){.phase = &b->route->phases[b->route->phase_count++]};
     *draft->phase = (Phase){.title = title,
                             .when = expr_const(pool, 1),
                             .batch = 1,
