@@ -138,7 +138,7 @@ static void emit_general_move(Kernel *kernel, const MovePlan *move, const char *
     bool is_open = false;
     for (int i = -1; i < VARIANT_COUNT; i++) {
         Variant each = i < 0 ? (Variant){move->aligned.route, move->when} : move->variants[i];
-        if (!each.route || expr_is(each.when, 0))
+        if ((i >= 0 && !each.route) || expr_is(each.when, 0))
             continue;
         // As a number, a condition comes from the host whole.
         Value is_chosen = expr_to_value(kernel->pool, each.when);

@@ -137,8 +137,8 @@ static Draft *add_phase(const Builder *b, const char *title, int element_count) 
 
 static void finish_phase(const Builder *b, const Draft *draft) {
     Phase *phase = draft->phase;
-    for (int operand = SRC; operand < OPERAND_SLOTS; operand++)
-        if (draft->access[operand][0].offset) {
+    FOR_EACH_OPERAND (operand, b->nest)
+        if (operand == SRC || operand == DST || phase->writes_shared) { // a tile is scaled on its way in
             bool is_shared = phase_is_shared(phase, operand);
             phase->transfers[operand] =
                 transfers_group(b->pool, draft->access[operand], phase->element_count,
