@@ -43,6 +43,26 @@ static void expect_run(Kernel kernel, const char *fault) {
     free(code.bytes);
 }
 
+// The best plan that goes through shared memory, whether or not the planner would choose it.
+static const char *staged_plan(const char *text) {
+    enum { MOST_PLANS = 64 };
+    Arena arena = {0};
+    Request request;
+    Error error;
+    const char **plans = NULL, *found = NULL;
+    int count = 0;
+    JitOptions options = {.plan_for = toolchain_target("gfx942")};
+    cr_assert(request_from_json(&arena, json_loads(text, 0, NULL), &request, &error) &&
+                  jit_plans(&arena, &request, &options, MOST_PLANS, &plans, &count, &error),
+              "%s", error.message);
+    for (int i = 0; i < count && !found; i++)
+        if (strncmp(plans[i], "tile", strlen("tile")) == 0)
+            found = text_of("%s", plans[i]);
+    cr_assert_not_null(found, "no plan is staged");
+    arena_free(&arena);
+    return found;
+}
+
 // Runs weft's own kernel as it is, and then with `part` replaced all through its body.
 static void expect_mutation_to_fail(const char *text, const char *plan, const char *part, const char *other,
                                     const char *fault) {
@@ -72,9 +92,9 @@ static void expect_mutation_to_fail(const char *text, const char *plan, const ch
 }
 
 Test(strictness, a_transpose_without_its_barrier_fails) {
-    expect_mutation_to_fail("{\"src\": {\"dtype\": \"f16\", \"shape\": [131, 263],"
-                            " \"chain\": [{\"op\": \"permute\", \"order\": [1, 0]}]}}",
-                            NULL, "barrier();", "", "nothing wrote");
+    static const char TRANSPOSE_F16[] = "{\"src\": {\"dtype\": \"f16\", \"shape\": [131, 263],"
+                                        " \"chain\": [{\"op\": \"permute\", \"order\": [1, 0]}]}}";
+    expect_mutation_to_fail(TRANSPOSE_F16, staged_plan(TRANSPOSE_F16), "barrier();", "", "nothing wrote");
 }
 
 Test(strictness, a_copy_without_its_bounds_check_fails) {
