@@ -1,8 +1,8 @@
 #include "client/tiers/scope.h"
 
 #include "client/status.h"
-#include "protocol/base/json_text.h"
 #include "protocol/base/integers.h"
+#include "protocol/base/json_text.h"
 #include "protocol/request/parse.h"
 
 #include <string.h>

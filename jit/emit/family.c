@@ -7,9 +7,10 @@ typedef struct {
     const Family *family;
     const Scalar *blanks;
     int blank_count;
-    const char **pointers; // by place in the members' lists: its name, or NULL if they all have one buffer there
-    Value *firsts;         // each member's first block
-    int block_size;        // in bytes, of a block's number
+    const char *
+        *pointers;  // by place in the members' lists: its name, or NULL if they all have one buffer there
+    Value *firsts;  // each member's first block
+    int block_size; // in bytes, of a block's number
 } Roll;
 
 // One more than there are members.
@@ -38,10 +39,12 @@ void emit_family_begin(Printer *printer, const Family *family, Diversion *divers
 static void emit_member(const Roll *roll, int member) {
     Printer *printer = roll->printer;
     Text line = {.arena = printer->pool->arena};
-    text_printf(&line, "own_block = block - %s", print_scalar(printer, (Scalar){roll->firsts[member], roll->block_size}));
+    text_printf(&line, "own_block = block - %s",
+                print_scalar(printer, (Scalar){roll->firsts[member], roll->block_size}));
     for (int place = 0; place < roll->family->buffer_count; place++)
         if (roll->pointers[place])
-            text_printf(&line, ", %s = %s", roll->pointers[place], print_buffer(printer, roll->family->members[member].buffers[place]));
+            text_printf(&line, ", %s = %s", roll->pointers[place],
+                        print_buffer(printer, roll->family->members[member].buffers[place]));
     for (int i = 0; i < roll->blank_count; i++) {
         Scalar own = {member_value(roll->family, member, roll->blanks[i].value), roll->blanks[i].size};
         text_printf(&line, ", n%d = %s", i, print_scalar(printer, own));
@@ -57,7 +60,8 @@ static void emit_search(const Roll *roll, int begin, int end) {
         emit_member(roll, begin);
         return;
     }
-    print_open(printer, "if (block < %s)", print_scalar(printer, (Scalar){roll->firsts[middle], roll->block_size}));
+    print_open(printer, "if (block < %s)",
+               print_scalar(printer, (Scalar){roll->firsts[middle], roll->block_size}));
     emit_search(roll, begin, middle);
     print_else(printer, NULL);
     emit_search(roll, middle, end);
@@ -67,8 +71,13 @@ static void emit_search(const Roll *roll, int begin, int end) {
 void emit_family_end(Printer *printer, Diversion *diversion, Expr *first_block, Expr *each) {
     const Family *family = printer->family;
     ExprPool *pool = printer->pool;
-    Roll roll = {printer, family, printer->blanks, printer->blank_count, ARENA_NEW(pool->arena, const char *, family->buffer_count),
-                 first_blocks(family, first_block, each), 4};
+    Roll roll = {printer,
+                 family,
+                 printer->blanks,
+                 printer->blank_count,
+                 ARENA_NEW(pool->arena, const char *, family->buffer_count),
+                 first_blocks(family, first_block, each),
+                 4};
     roll.block_size = pool->program->instrs[roll.firsts[family->count]].high > INT32_MAX ? 8 : 4;
     printer->out = diversion->out;
     print_line(printer, "// %d moves share the code below.", family->count);
@@ -78,7 +87,8 @@ void emit_family_end(Printer *printer, Diversion *diversion, Expr *first_block, 
         if (!print_buffer_differs(family, place))
             continue;
         roll.pointers[place] = print_buffer(printer, family->members->buffers[place]);
-        print_line(printer, "%s%s *%s;", buffer->written ? "" : "const ", emit_element_type(DTYPES[buffer->dtype].size), roll.pointers[place]);
+        print_line(printer, "%s%s *%s;", buffer->written ? "" : "const ",
+                   emit_element_type(DTYPES[buffer->dtype].size), roll.pointers[place]);
     }
     for (int i = 0; i < roll.blank_count; i++)
         print_line(printer, "i%d n%d;", 8 * roll.blanks[i].size, i);

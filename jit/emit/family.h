@@ -7,8 +7,9 @@
 // The blocks of all members, given those of the shared nest.
 Expr *family_blocks(const Family *family, Expr *each);
 
-// emit_family_begin() diverts the printer, and declares `own_block`, which counts from the member's first block.
-// emit_family_end() prints the search, for the blanks that the code has turned out to use, and then the code.
+// emit_family_begin() diverts the printer, and declares `own_block`, which counts from the member's first
+// block. emit_family_end() prints the search, for the blanks that the code has turned out to use, and then
+// the code.
 typedef struct {
     Text *out;
     Text code;

@@ -7,16 +7,16 @@
 
 enum {
     FEWEST_MEMBERS = 4,
-    MOST_NODES = 256,  // in a nest's accesses, written out as trees
+    MOST_NODES = 256, // in a nest's accesses, written out as trees
     MOST_NUMBERS = 96,
-    // A plan depends on the very value of a length or a stride below this, so members must agree on it. If that
-    // leaves too many pieces of code, they need only agree on its magnitude.
+    // A plan depends on the very value of a length or a stride below this, so members must agree on it. If
+    // that leaves too many pieces of code, they need only agree on its magnitude.
     SMALL_NUMBER = 256,
     MOST_KINDS = 12,
 };
 
-// One pass over a nest. It lists the numbers and buffers, and spells all else in `kind`: nests of one kind can be
-// a family. With `shared` numbers it also builds the nest that has those instead.
+// One pass over a nest. It lists the numbers and buffers, and spells all else in `kind`: nests of one kind
+// can be a family. With `shared` numbers it also builds the nest that has those instead.
 typedef struct {
     const Nest *nest;
     const Request *request;
@@ -30,7 +30,8 @@ typedef struct {
 } Reading;
 
 static bool is_too_complex(const Reading *reading) {
-    return reading->nodes > MOST_NODES || reading->number_count == MOST_NUMBERS || reading->buffer_count == MOST_NUMBERS;
+    return reading->nodes > MOST_NODES || reading->number_count == MOST_NUMBERS ||
+           reading->buffer_count == MOST_NUMBERS;
 }
 
 // A number that only moves or ends the work.
@@ -95,7 +96,8 @@ static Expr *fixed_part(ExprPool *pool, Expr *e) {
     Expr *part = expr_const(pool, e->op == EXPR_SUM ? e->number : 1);
     for (const Term *term = e->terms; term < e->terms + e->count; term++)
         if (!term->atom->varies)
-            part = e->op == EXPR_SUM ? expr_add(pool, part, expr_times(pool, term->atom, term->scale)) : expr_mul(pool, part, term->atom);
+            part = e->op == EXPR_SUM ? expr_add(pool, part, expr_times(pool, term->atom, term->scale))
+                                     : expr_mul(pool, part, term->atom);
     return part;
 }
 
@@ -108,7 +110,9 @@ static Expr *read_terms(Reading *reading, Expr *e) {
     for (int i = 0, count = sort_terms(e, terms); i < count; i++) {
         Expr *atom = read_expr(reading, terms[i].atom);
         if (e->op == EXPR_SUM)
-            result = expr_add(pool, result, expr_mul(pool, atom, shaping_number(reading, expr_const(pool, terms[i].scale))));
+            result =
+                expr_add(pool, result,
+                         expr_mul(pool, atom, shaping_number(reading, expr_const(pool, terms[i].scale))));
         else
             result = (e->op == EXPR_ALL ? expr_and : expr_mul)(pool, result, atom);
     }
@@ -138,9 +142,12 @@ static Expr *read_operation(Reading *reading, Expr *e) {
         return expr_lookup(pool, (int)e->number, a, limit, any_number(reading, e->c));
     }
     if (e->op == EXPR_DIV || e->op == EXPR_MOD)
-        return (e->op == EXPR_DIV ? expr_div : expr_mod)(pool, a, e->b->varies ? read_expr(reading, e->b) : shaping_number(reading, e->b));
+        return (e->op == EXPR_DIV ? expr_div : expr_mod)(
+            pool, a, e->b->varies ? read_expr(reading, e->b) : shaping_number(reading, e->b));
     ARENA_ASSERT(pool->arena, e->op == EXPR_XOR || e->op == EXPR_MIN || e->op == EXPR_MAX);
-    return (e->op == EXPR_XOR ? expr_xor : e->op == EXPR_MIN ? expr_min : expr_max)(pool, a, read_sum(reading, e->b));
+    return (e->op == EXPR_XOR   ? expr_xor
+            : e->op == EXPR_MIN ? expr_min
+                                : expr_max)(pool, a, read_sum(reading, e->b));
 }
 
 static Expr *read_expr(Reading *reading, Expr *e) {
@@ -167,7 +174,9 @@ static Access read_access(Reading *reading, Access access) {
 // Bits are not numbers to compute with, so they keep their Value.
 static Value read_bits(Reading *reading, Value bits) {
     ExprPool *pool = reading->nest->pool;
-    Expr *shared = any_number(reading, expr_intern(pool, (Expr){.op = EXPR_LAUNCH, .number = bits, .low = -INT64_MAX, .high = INT64_MAX}));
+    Expr *shared = any_number(
+        reading,
+        expr_intern(pool, (Expr){.op = EXPR_LAUNCH, .number = bits, .low = -INT64_MAX, .high = INT64_MAX}));
     return (Value)shared->number;
 }
 
@@ -181,7 +190,8 @@ static Nest read_nest(Reading *reading) {
         bool is_slowest = k == nest.rank - 1 && k == nest.operands[SRC].order[k];
         if (nest.rank == 1)
             note_alignment(reading, nest.axes[k].length);
-        reading->lengths[k] = nest.axes[k].length = (is_slowest ? any_number : shaping_number)(reading, nest.axes[k].length);
+        reading->lengths[k] = nest.axes[k].length =
+            (is_slowest ? any_number : shaping_number)(reading, nest.axes[k].length);
         text_printf(&reading->kind, "@%d ", nest.operands[SRC].order[k]);
     }
     FOR_EACH_OPERAND (operand, &nest) {
@@ -218,7 +228,9 @@ static Expr *share_number(Family *family, Reading *const *readings, int place) {
         Value value = family->members[m].values[family->blank_count] = expr_to_value(pool, units);
         low = min64(low, units->low);
         high = max64(high, units->high);
-        typical = abs64(program_typical(pool->program, value)) > abs64(typical) ? program_typical(pool->program, value) : typical;
+        typical = abs64(program_typical(pool->program, value)) > abs64(typical)
+                      ? program_typical(pool->program, value)
+                      : typical;
     }
     Value blank = family->blanks[family->blank_count++] = program_blank(pool->program, low, high, typical);
     return expr_times(pool, expr_launch(pool, blank), divisor);
@@ -228,9 +240,11 @@ static Nest *share_nest(Reading *const *readings, int count) {
     const Reading *first = readings[0];
     Arena *arena = first->nest->pool->arena;
     Family *family = ARENA_NEW(arena, Family, 1);
-    *family = (Family){count, 0, first->buffer_count, ARENA_NEW(arena, Member, count), ARENA_NEW(arena, Value, first->number_count)};
+    *family = (Family){count, 0, first->buffer_count, ARENA_NEW(arena, Member, count),
+                       ARENA_NEW(arena, Value, first->number_count)};
     for (int m = 0; m < count; m++)
-        family->members[m] = (Member){readings[m]->nest, ARENA_NEW(arena, Value, first->number_count), readings[m]->buffers};
+        family->members[m] =
+            (Member){readings[m]->nest, ARENA_NEW(arena, Value, first->number_count), readings[m]->buffers};
     // A length that is also a stride must be one blank, or the rows would not be seen to follow each other.
     Expr *shared[MOST_NUMBERS];
     for (int place = 0; place < first->number_count; place++) {
@@ -255,13 +269,16 @@ static bool are_kin(const Reading *a, const Reading *b) {
 }
 
 // Gives each nest the index of the first of its kind, and counts the pieces of code that will be left.
-static int sort_into_kinds(Reading *readings, Nest *const *nests, int count, const Request *request, bool is_loose, int *firsts) {
+static int sort_into_kinds(Reading *readings, Nest *const *nests, int count, const Request *request,
+                           bool is_loose, int *firsts) {
     int members[MAX_MOVES] = {0}, pieces = 0;
     for (int i = 0; i < count; i++) {
-        readings[i] = (Reading){nests[i], request, is_loose, .nodes = nests[i]->term_count > 1 ? MOST_NODES + 1 : 0};
+        readings[i] =
+            (Reading){nests[i], request, is_loose, .nodes = nests[i]->term_count > 1 ? MOST_NODES + 1 : 0};
         read_nest(&readings[i]);
         for (firsts[i] = 0; firsts[i] < i; firsts[i]++)
-            if (members[firsts[i]] && !is_too_complex(&readings[i]) && !is_too_complex(&readings[firsts[i]]) && are_kin(&readings[firsts[i]], &readings[i]))
+            if (members[firsts[i]] && !is_too_complex(&readings[i]) &&
+                !is_too_complex(&readings[firsts[i]]) && are_kin(&readings[firsts[i]], &readings[i]))
                 break;
         members[firsts[i]]++;
     }
@@ -291,5 +308,6 @@ void families_form(Nest **nests, int *count, const Request *request) {
 }
 
 Value member_value(const Family *family, int member, Value value) {
-    return program_fill(family->members->nest->pool->program, value, family->blanks, family->members[member].values, family->blank_count);
+    return program_fill(family->members->nest->pool->program, value, family->blanks,
+                        family->members[member].values, family->blank_count);
 }

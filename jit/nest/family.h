@@ -1,6 +1,7 @@
-// Moves that differ only in their buffers and their numbers are a *family*, and share one nest, one plan and one
-// piece of code. In that nest each number that differs is a blank (program.h). A block finds which member it serves,
-// fills in the blanks and the pointers, and goes on as any other. So compiling 256 moves takes little longer than one.
+// Moves that differ only in their buffers and their numbers are a *family*, and share one nest, one plan and
+// one piece of code. In that nest each number that differs is a blank (program.h). A block finds which member
+// it serves, fills in the blanks and the pointers, and goes on as any other. So compiling 256 moves takes
+// little longer than one.
 #ifndef WEFT_JIT_NEST_FAMILY_H
 #define WEFT_JIT_NEST_FAMILY_H
 
