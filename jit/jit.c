@@ -30,6 +30,7 @@ void jit_verify(const KernelPlan *plan) {
                 ARENA_ASSERT(plan->pool->arena, each->route->plan.threads == plan->threads);
                 route_verify(each->route);
             }
+        ARENA_ASSERT(plan->pool->arena, move->spare.route || !move->is_large);
         if (move->spare.route) {
             ARENA_ASSERT(plan->pool->arena, move->spare.route->plan.threads == plan->threads);
             route_verify(move->spare.route);

@@ -106,6 +106,8 @@ FormulaPlan plan_formulas(ExprPool *pool, Request *request, const JitOptions *op
         for (int k = 0; k < count; k++)
             *ARENA_PUSH(pool->arena, plan.sweeps, plan.count) = (SweepPlan){.sweep = &sweeps[k], .move = i};
     }
+    if (plan.count == 0) // loops run from its start to its end, which NULL does not have
+        plan.sweeps = ARENA_NEW(pool->arena, SweepPlan, 1);
     bool is_plain = options_are_plain(options);
     const char *wanted = is_plain ? NULL : options->plan;
     for (int i = 0; i < plan.count; i++) {

@@ -83,8 +83,8 @@ static void verify_transfers(const Route *route, const Phase *phase, int operand
     bool is_shared = phase_is_shared(phase, operand);
     int size = goal_element_size(&route->goal, is_shared ? DST : operand);
     const Transfers *transfers = &phase->transfers[operand];
-    for (const Transfer *transfer = transfers->list; transfer < transfers->list + transfers->count;
-         transfer++) {
+    for (int t = 0; t < transfers->count; t++) {
+        const Transfer *transfer = &transfers->list[t];
         if (transfer->count == 1 || expr_is(transfer->access.valid, 0))
             continue;
         Expr *address = transfer->access.offset;
