@@ -65,6 +65,7 @@ static void redraw_routes(void *context) {
         redraw_route(draw, &move->aligned, &goal);
         goal.any_pointer = true;
         move->spare.route = NULL;
+        move->is_large = NULL;
         if (route_needs_alignment(move->aligned.route))
             redraw_route(draw, &move->spare, &goal);
     }

@@ -1,5 +1,7 @@
 // Reading a formula, by recursive descent with Python's precedence.
 #include "tests/reference/formula.h"
+
+#include "protocol/base/integers.h"
 #include "tests/reference/view.h"
 
 #include <ctype.h>
@@ -241,7 +243,7 @@ static void mark_tables(const Term *term, int64_t range, bool scatters) {
         table->table_range = range > table->table_range ? range : table->table_range;
     }
     if (term->form == OPERATION && strcmp(term->name, "//") == 0 && term->inputs[1]->form == LITERAL)
-        range *= term->inputs[1]->literal.integer;
+        range = saturating_product(range, term->inputs[1]->literal.integer);
     for (int i = 0; i < term->count; i++)
         mark_tables(term->inputs[i], term->form == READ ? term->view->shape[i] : range, scatters);
 }
