@@ -55,17 +55,11 @@ static void redraw_routes(void *context) {
     Draw *draw = context;
     for (MovePlan *move = draw->trial.plan.moves; move < draw->trial.plan.moves + draw->trial.plan.count;
          move++) {
-        Goal goal = move->goal;
-        if (move->when) { // one route for all values
-            goal = (Goal){move->spare.route->goal.nest, goal.chip, .shared_bytes = goal.shared_bytes,
-                          .batch_words = goal.batch_words};
-            *move = (MovePlan){.goal = goal};
-        }
+        Goal goal = trial_one_route(move);
         goal.threads = draw->trial.plan.threads;
         redraw_route(draw, &move->aligned, &goal);
         goal.any_pointer = true;
         move->spare.route = NULL;
-        move->is_large = NULL;
         if (route_needs_alignment(move->aligned.route))
             redraw_route(draw, &move->spare, &goal);
     }

@@ -40,7 +40,7 @@ typedef struct {
 static void force_plan(void *context) {
     Forced *forced = context;
     MovePlan *move = forced->trial.plan.moves;
-    Goal goal = move->goal;
+    Goal goal = trial_one_route(move);
     goal.threads = forced->trial.plan.threads;
     int count;
     Plan *plans = plan_candidates(&goal, &count);

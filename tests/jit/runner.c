@@ -109,3 +109,12 @@ int trial_scale(void) {
     const char *scale = getenv("WEFT_TEST_SCALE");
     return scale ? (int)strtol(scale, NULL, 10) : 1;
 }
+
+Goal trial_one_route(MovePlan *move) {
+    Goal goal = move->goal;
+    if (move->when)
+        goal = (Goal){move->spare.route->goal.nest, goal.chip, .shared_bytes = goal.shared_bytes,
+                      .batch_words = goal.batch_words};
+    *move = (MovePlan){.goal = goal};
+    return goal;
+}

@@ -28,6 +28,10 @@ json_t *trial_json(const char *text);
 // Calls work(context) with the trial's arena open, and fails the test if that fails.
 void trial_call(Trial *trial, void (*work)(void *context), void *context);
 
+// Readies a move for routes of the test's own, which then serve all values of its variables. Gives their
+// goal.
+Goal trial_one_route(MovePlan *move);
+
 JitKernel trial_emit(Trial *trial);
 
 // The blocks that a launch with the trial's values has.
