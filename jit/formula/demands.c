@@ -24,6 +24,9 @@ static const double PARTIAL_SECTOR = 0.33;
 static const double STORED_LINE = 5.8;
 static const double ATOMIC = 1;
 
+// In cycles of the cache, which adds to the sectors of one line one after another, whichever units ask.
+static const double CONTENDED_SECTOR = 4.5;
+
 // In cycles of the first cache: a line that an access touches, and a word from each lane in shared memory.
 static const double TOUCHED_LINE = 2;
 static const double SHARED_WORD = 0.3;
@@ -316,6 +319,16 @@ static double memory_bytes(const Tiling *tiling, int index, const Layout *layout
     return bytes * (weight + layout->tile.runs * lost / asked);
 }
 
+// All the tiles that add to one element take turns, which holds up every unit.
+static double contention(const Tiling *tiling, const Stream *stream, const Layout *layout, uint32_t strands) {
+    const Chip *chip = tiling->model->chip;
+    uint32_t others = braid_strands_of(tiling->spread->braid, UINT64_MAX) & ~strands & ~tiling->looped;
+    if (stream->combine != COMBINE_ADD || product_over(tiling->steps[SIZES_LARGE], others) == 1)
+        return 0;
+    double sectors = ceil(smaller(layout->tile.run_bytes, chip->line_bytes) / chip->sector_bytes);
+    return CONTENDED_SECTOR * sectors * chip->units / product_over(tiling->steps[SIZES_LARGE], strands);
+}
+
 static void add_stream(const Tiling *tiling, Spread *spread, int index, bool chooses_staging,
                        Demands *demands) {
     const Model *model = tiling->model;
@@ -336,7 +349,7 @@ static void add_stream(const Tiling *tiling, Spread *spread, int index, bool cho
     double passes = stream->is_written ? 1 : passes_over(tiling, strands);
     double times = turns_over(tiling, strands) * passes, filled = product_over(tiling->filled, strands);
     demands->memory_bytes += memory_bytes(tiling, index, &layout, passes) / demands->blocks[SIZES_LARGE];
-    demands->cache_cycles += own.cache_cycles * times * filled;
+    demands->cache_cycles += own.cache_cycles * times * filled + contention(tiling, stream, &layout, strands);
     demands->access_cycles += own.access_cycles * times * filled;
     demands->loaded_words += own.loaded_words;
     demands->barriers += own.barriers;
