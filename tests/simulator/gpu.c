@@ -85,21 +85,22 @@ void gpu_check(Reference *job, uint64_t seed) {
     weft_value values[MOST_VARIABLES];
     size_t value_count = read_values(layout, job->values, values);
     weft_buffer buffers[2][REFERENCE_BUFFERS] = {0};
+    const int count = job->buffer_count;
     weft_error error;
     for (int misaligned = 0; misaligned < 2; misaligned++) {
-        for (int i = 0; i < job->buffer_count; i++) {
+        for (int i = 0; i < count; i++) {
             size_t skew = misaligned * (1 + (seed * 7 + (uint64_t)i * 5) % (SKEWS - 1));
             buffers[misaligned][i] =
                 upload(&job->buffers[i], skew, (size_t)weft_buffer_at(layout, i)->alignment);
         }
-        ASSERT_OK(weft_launch(kernel, buffers[misaligned], (size_t)job->buffer_count, values, value_count,
-                              NULL, 0, &error),
-                  error);
+        ASSERT_OK(
+            weft_launch(kernel, buffers[misaligned], (size_t)count, values, value_count, NULL, 0, &error),
+            error);
     }
     reference_run(job);
     ASSERT_HIP(hipDeviceSynchronize());
     for (int misaligned = 0; misaligned < 2; misaligned++)
-        for (int i = 0; i < job->buffer_count; i++) {
+        for (int i = 0; i < count; i++) {
             const char *fault = compare(job, &job->buffers[i], buffers[misaligned][i]);
             if (fault) // too long for Criterion's message
                 json_dumpf(json_pack("{sOsO*}", "request", job->request, "values", job->values), stderr, 0);

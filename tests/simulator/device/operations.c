@@ -141,8 +141,8 @@ static u64 add_pairs(const Format *format, u64 x, u64 y) {
 // Each source under the names that operations.def lists. The compiler drops those that a line leaves unused.
 #define SOURCE(name, NAME)                                            \
     __attribute__((unused)) const u64 NAME = x->name;                 \
-    __attribute__((unused)) const u32 name = (u32)NAME;               \
-    __attribute__((unused)) const i64 i##name = (i32)NAME;            \
+    __attribute__((unused)) const u32 name = (u32)(NAME);             \
+    __attribute__((unused)) const i64 i##name = (i32)(NAME);          \
     __attribute__((unused)) const float f##name = (Pun){x->name}.f32; \
     __attribute__((unused)) const double d##name = (Pun){x->name}.f64
 #define ha widen(&F16, a)
