@@ -49,8 +49,14 @@ static const Way WAYS[] = {
 static const char *const OPTIONS[] = {
     "-O3", "-std=c++17", "-ffp-contract=off", "-fno-vectorize", "-fno-slp-vectorize", "-w", NULL};
 
-// From gfx10 on, keeps a block on one compute unit instead of a pair, as the table of chips assumes.
-static const char RDNA_OPTION[] = "-mcumode";
+// From gfx10 on. The first keeps a block on one compute unit instead of a pair, as the table of chips
+// assumes. The second is for those who append -mwavefrontsize64: on gfx10 and gfx11 the halves of such a wave
+// cannot exchange words, so a reduction must still treat them as two waves.
+static const char *const RDNA_OPTIONS[] = {"-mcumode", "-D__AMDGCN_WAVEFRONT_SIZE=32", NULL};
+
+// With these instructions LLVM 22 narrows a * b to bf16 as a * b + 0, and so turns -0 into +0.
+static const char *const GFX125_OPTIONS[] = {"-Xclang", "-target-feature", "-Xclang", "-fma-mix-bf16-insts",
+                                             NULL};
 
 // Version 6 adds only generic targets, and needs a runtime of 6.3. Version 5 loads on every 6.x and 7.x.
 static const char VERSION_5_OPTION[] = "-mcode-object-version=5";
@@ -82,19 +88,23 @@ typedef struct {
     int (*destroy_action)(ComgrAction action);
 } Hiprtc;
 
+static const char **append(const char **end, const char *const *options) {
+    while (*options)
+        *end++ = *options++;
+    return end;
+}
+
 static bool run(const Hiprtc *hip, const char *id, const char *source, CodeObject *code, Error *error) {
     char architecture[96];
     snprintf(architecture, sizeof architecture, "--gpu-architecture=%s", id);
-    const char *options[20] = {architecture};
-    int count = 1;
-    for (const char *const *option = OPTIONS; *option; option++)
-        options[count++] = *option;
-    for (const char *const *option = hip->way->options; *option; option++)
-        options[count++] = *option;
+    const char *options[24] = {architecture};
+    const char **end = append(append(options + 1, OPTIONS), hip->way->options);
     if (hip->asks_for_version_5)
-        options[count++] = VERSION_5_OPTION;
+        *end++ = VERSION_5_OPTION;
     if (strncmp(id, "gfx1", 4) == 0)
-        options[count] = RDNA_OPTION;
+        end = append(end, RDNA_OPTIONS);
+    if (strncmp(id, "gfx125", 6) == 0)
+        append(end, GFX125_OPTIONS);
     return rtc_compile(&hip->rtc, source, options, hip->way->empty_header, code, error);
 }
 
@@ -172,7 +182,8 @@ static bool identify(Hiprtc *hip, const CodeObject *probe, Error *error) {
                                                             "libLLVM", "libclang-cpp", "liblld", NULL});
     identity_add_options(&identity, OPTIONS);
     identity_add_options(&identity, hip->way->options);
-    identity_add(&identity, "rdna", RDNA_OPTION, sizeof RDNA_OPTION);
+    identity_add_options(&identity, RDNA_OPTIONS);
+    identity_add_options(&identity, GFX125_OPTIONS);
     identity_add_environment(&identity, VARIABLES);
     if (hip->way->has_header)
         identity_add_environment(&identity, PLACES);

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-extern const char DEVICE_PLATFORM[];
+extern const char DEVICE_PLATFORM[], DEVICE_VECTOR[], DEVICE_CONVERT[], DEVICE_ARITHMETIC[], DEVICE_REDUCE[];
 
 static const Processor GFX90A = {"gfx90a", TOOLCHAIN_ROCM, 64, 4, 512, 8, 64};
 static const Processor GFX942 = {"gfx942", TOOLCHAIN_ROCM6, 64, 4, 512, 8, 64};
@@ -101,6 +101,27 @@ Test(machine_code, gfx1250_with_rocm7) {
 Test(machine_code, gfx90a_with_rocm7) {
     Compiler *compiler = toolchain_open(NEW_GFX90A.toolchain);
     inspect_file(compiler, &NEW_GFX90A, SOURCE_DIR "/tests/amd/requests.jsonl");
+    compiler_close(compiler);
+}
+
+// ds_bpermute spans 64 lanes on gfx942, but only 32 on gfx1100, even in a wave of 64.
+Test(machine_code, rdna_joins_the_halves_of_a_wave_of_64_in_shared_memory) {
+    setenv("HIPRTC_COMPILE_OPTIONS_APPEND", "-mwavefrontsize64", 1);
+    Compiler *compiler = toolchain_open(TOOLCHAIN_ROCM6);
+    char *source = NULL;
+    cr_assert(asprintf(&source,
+                       "%s%s%s%s%sWEFT_KERNEL(64, 1) weft_move(float (*p)[1]) { WEFT_SHARED(s, 8);"
+                       "if (__builtin_amdgcn_wavefrontsize() == 64)"
+                       "reduce<Sum, 63, 64>(p[thread_index()], thread_index(), s); }",
+                       DEVICE_PLATFORM, DEVICE_VECTOR, DEVICE_CONVERT, DEVICE_ARITHMETIC, DEVICE_REDUCE) > 0);
+    static const char *const JOINS[][2] = {{"gfx942", "ds_bpermute"}, {"gfx1100", "ds_load"}};
+    for (size_t i = 0; i < sizeof JOINS / sizeof *JOINS; i++) {
+        CodeObject code = toolchain_compile(compiler, JOINS[i][0], source);
+        char *assembly = disassemble(code, JOINS[i][0]);
+        cr_expect_not_null(strstr(assembly, JOINS[i][1]), "%s has no %s", JOINS[i][0], JOINS[i][1]);
+        free(assembly), free(code.bytes);
+    }
+    free(source);
     compiler_close(compiler);
 }
 
