@@ -38,6 +38,17 @@ void entry_end_blocks(const EntryPoint *entry) {
     ARENA_ASSERT(entry->printer->pool->arena, entry->printer->depth == 1);
 }
 
+// The parameters once more, in their order, so that the struct lies as they do.
+static void declare_arguments(const Printer *printer, Text *out) {
+    text_printf(out, "    struct Arguments { const void *buffers[%d];", printer->request->buffer_count);
+    for (int i = 0; i < printer->scalar_count; i++)
+        text_printf(out, "%si%d s%d;", i % 10 ? " " : "\n        ", 8 * printer->scalars[i].size, i);
+    text_printf(out, " };\n    WEFT_ARGUMENTS(s0");
+    for (int i = 1; i < printer->scalar_count; i++)
+        text_printf(out, ",%ss%d", i % 20 ? " " : "\n        ", i);
+    text_printf(out, ");\n");
+}
+
 void entry_signature(const EntryPoint *entry, int resident, Text *out) {
     const Printer *printer = entry->printer;
     const Request *request = printer->request;
@@ -53,6 +64,8 @@ void entry_signature(const EntryPoint *entry, int resident, Text *out) {
     for (int i = 0; i < printer->scalar_count; i++)
         text_printf(out, "%si%d s%d", i % 10 ? ", " : ",\n        ", 8 * printer->scalars[i].size, i);
     text_printf(out, ") {\n");
+    if (printer->has_reread)
+        declare_arguments(printer, out);
 }
 
 Launch entry_launch(const EntryPoint *entry) {

@@ -58,8 +58,14 @@ static Expr *blocks_of(ExprPool *pool, const MovePlan *move) {
     return spare_repeats(move) ? tiles : expr_max(pool, tiles, turns_of(move->spare.route));
 }
 
+static void forget_arguments(Printer *printer) {
+    if (printer->rereads)
+        print_line(printer, "WEFT_FORGET_ARGUMENTS;");
+}
+
 static void emit_route(Kernel *kernel, const Route *route, const char *tile, bool repeats) {
     Printer *printer = kernel->printer;
+    forget_arguments(printer);
     if (kernel->halves > 1)
         tile = emit_pair_tile(printer, route, tile);
     else if (route->shares_lines && route->goal.chip->dies > 1)
@@ -75,6 +81,8 @@ static void emit_route(Kernel *kernel, const Route *route, const char *tile, boo
     }
     kernel->needs_prefetch |= emit_gaps(printer, route);
     for (int i = 0; i < route->phase_count; i++) {
+        if (i > 0)
+            forget_arguments(printer);
         kernel->needs_edges |= emit_phase(printer, route, &route->phases[i]);
         if (!route->phases[i].writes_shared || route->phases[i + 1].writes_shared)
             continue;
@@ -155,7 +163,9 @@ static void emit_general_move(Kernel *kernel, const MovePlan *move, const char *
     }
     if (is_open)
         print_else(printer, NULL);
+    printer->rereads = kernel->plan->chip->has_scalar_registers; // it has a dozen scalars for each axis
     emit_spare_route(kernel, move, tile);
+    printer->rereads = false;
     if (is_open)
         print_close(printer);
 }
@@ -312,6 +322,8 @@ JitKernel emit_kernel(const KernelPlan *plan) {
     library_use(&prelude.library, kernel.needs_edges ? PART_EDGES : PART_ACCESS);
     for (int i = 0; i < plan->shuffle_count; i++)
         library_use(&prelude.library, shuffle_part(plan->shuffles[i].shuffle));
+    if (kernel.printer->has_reread)
+        library_use(&prelude.library, PART_ARGUMENTS);
     if (kernel.needs_prefetch)
         library_use(&prelude.library, PART_PREFETCH);
     if (kernel.needs_staging)

@@ -8,6 +8,7 @@
 // Each needs only those before it.
 typedef enum {
     PART_PLATFORM,
+    PART_ARGUMENTS,
     PART_VECTOR,
     PART_ACCESS,
     PART_EDGES,

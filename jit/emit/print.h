@@ -27,6 +27,7 @@ typedef struct {
     } offers[INDEX_KINDS];
     Scalar *scalars;
     int scalar_count;
+    bool rereads, has_reread; // scalars come from `arg` (device/arguments.hip): now, and anywhere so far
     // Within the code that a family shares: the scalars that differ among its members.
     const Family *family;
     Scalar *blanks;

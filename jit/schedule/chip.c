@@ -23,7 +23,7 @@ enum { KIB = 1024, MB = 1000000 };
      .shared_per_unit = (lds_kib) * KIB, .shared_per_block = ((lds_kib) > 192 ? 48 : (lds_kib) / 4) * KIB, \
      .banks = (lds_banks), .bank_bytes = 4, .read_quads = (quads), .line_bytes = (line), .sector_bytes = 64, \
      .cache_bytes = (cache_mb) * MB, .dies = (die_count), .is_untimed = true, \
-     .atomic_bytes = 4, .max_threads = UINT32_MAX}
+     .atomic_bytes = 4, .has_scalar_registers = true, .max_threads = UINT32_MAX}
 
 // A grid holds 2^31 - 1 blocks, and no block is smaller than a warp. Turing, with 64 KiB, is the last
 // without cp.async.

@@ -19,9 +19,10 @@ typedef struct {
     int sector_bytes;      // the smallest write that memory takes without reading first
     int atomic_bytes;      // of f32, f16 or bf16, that one instruction or exchange can add to
     bool stages_async;     // it can copy to shared memory without holding a register
-    int cache_bytes;       // the last level's
-    int dies;              // that take blocks in turn, each with a second-level cache of its own
-    bool is_untimed;       // no plan has been timed on any chip of its maker
+    bool has_scalar_registers; // which hold a kernel's arguments, and can run out
+    int cache_bytes;           // the last level's
+    int dies;                  // that take blocks in turn, each with a second-level cache of its own
+    bool is_untimed;           // no plan has been timed on any chip of its maker
 
     const char *read_quads; // of 32 lanes, in the order in which shared memory serves their 16-byte reads
     int64_t max_threads;    // in one launch: grid x block

@@ -67,10 +67,7 @@ static int round_up(int n, int step) {
 static void check_resources(const Inspection *in) {
     const Processor *p = in->processor;
     expect_field(in, ".private_segment_fixed_size:", 0);
-    // A general kernel has more launch values than CDNA has scalar registers. The rest may wait in the lanes
-    // of one vector register, which costs no memory.
-    if (!strstr(in->kernel->plan, "elastic") || field(in, ".sgpr_spill_count:") > p->wave)
-        expect_field(in, ".sgpr_spill_count:", 0);
+    expect_field(in, ".sgpr_spill_count:", 0);
     expect_field(in, ".vgpr_spill_count:", 0);
     expect_field(in, ".wavefront_size:", p->wave);
     expect_field(in, ".max_flat_workgroup_size:", in->kernel->launch.block);
