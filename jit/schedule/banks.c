@@ -4,10 +4,11 @@
 
 enum { MOST_BANKS = 64 };
 
-void wave_sample(ExprPool *pool, const Chip *chip, Expr *e, int64_t *values) {
-    Point point = {.indices = {[INDEX_TILE] = 1, [INDEX_SRC_SKEW] = 1, [INDEX_DST_SKEW] = 1}};
+void wave_sample_at(ExprPool *pool, const Chip *chip, Expr *e, int wave, int step, int64_t *values) {
+    Point point = {
+        .indices = {[INDEX_TILE] = 1, [INDEX_STEP] = step, [INDEX_SRC_SKEW] = 1, [INDEX_DST_SKEW] = 1}};
     for (int lane = 0; lane < chip->wave; lane++) {
-        point.indices[INDEX_THREAD] = lane;
+        point.indices[INDEX_THREAD] = wave * chip->wave + lane;
         expr_begin_walk(pool);
         values[lane] = expr_evaluate(pool, e, &point) % ((int64_t)1 << 56); // leaves room to scale it
     }

@@ -234,6 +234,17 @@ static bool is_new_box(Lister *l, const int *extent) {
     return true;
 }
 
+// Items that cross the ends of odd rows need a division for each element. An H100 has time for that. Other
+// chips may not, so for them the run may also stop at such a row, if it is long enough to have its edges
+// peeled.
+static void add_uncrossed_rows(Lister *l, Plan plan) {
+    enum { LONG_ROW = 256, WORD = 4 };
+    int bytes = plan.run_length * goal_element_size(l->goal, DST);
+    plan.staged = true;
+    if (l->goal->chip->is_untimed && goal_reads(l->goal) && bytes >= LONG_ROW && bytes % WORD != 0)
+        add_widths(l, plan, add_depths);
+}
+
 static void add_box(Lister *l, int dst_span, int src_span) {
     const Nest *nest = l->nest;
     int extent[MAX_RANK];
@@ -260,8 +271,10 @@ static void add_box(Lister *l, int dst_span, int src_span) {
                    ? l->contiguous[DST]
                    : nest->rank;
     while (plan.run_axes < most && spans_axis(nest, plan.run_axes - 1, extent[plan.run_axes - 1]) &&
-           extent[plan.run_axes] > 1)
+           extent[plan.run_axes] > 1) {
+        add_uncrossed_rows(l, plan);
         plan.run_length *= extent[plan.run_axes++];
+    }
     if (plan_rows(&plan) > 1 && !nest->merged_dst)
         add_widths(l, plan, add_depths);
     plan.staged = true;

@@ -29,6 +29,11 @@ static const double SPARE_STAGING_CODE = 60; // its further loops take as long t
 // multiply its cycles in shared memory past the tolerated.
 static const double TOLERATED_CONFLICTS = 1.7, CONFLICT_SHARE = 0.5;
 
+// There it is also held to limits, unless every other plan is far worse. Instructions count once for each
+// lane: an MI300X has 8.6 for a byte at nine tenths of its bandwidth. They matter only with many tiles for
+// each unit.
+static const double MOST_CONFLICTS = 1.95, MOST_INSTRUCTIONS_A_BYTE = 5.6, BREACH_SHARE = 0.1, MANY_TILES = 8;
+
 static double farness(const double *w, const Stretch *stretch, double tile_bytes) {
     double bytes = stretch->distance * tile_bytes;
     return bytes > 0 ? bytes / (bytes + w[FAR_BYTES]) : 1;
@@ -130,11 +135,20 @@ Cost cost_of_profile(const double *w, const Profile *profile) {
     return (Cost){cycles * profile->surcharge, ideal, LIMITS[busiest], *geometry, *demand};
 }
 
-static double conflict_charge(const Chip *chip, const Demand *demand) {
-    if (!chip->is_untimed || demand->least_bank_cycles == 0)
+static double breach_charge(double amount, double limit) {
+    return amount > limit ? amount / limit + BREACH_SHARE : 1;
+}
+
+static double caution_charge(const Plan *plan, const Geometry *geometry, const Demand *demand) {
+    const Goal *goal = plan->goal;
+    if (demand->conflicts == 0)
         return 1;
-    return 1 +
-           CONFLICT_SHARE * larger(demand->bank_cycles / demand->least_bank_cycles - TOLERATED_CONFLICTS, 0);
+    double charge = (1 + CONFLICT_SHARE * larger(demand->conflicts - TOLERATED_CONFLICTS, 0)) *
+                    breach_charge(demand->conflicts, MOST_CONFLICTS);
+    if (goal->any_pointer || geometry->tiles <= MANY_TILES * goal->chip->units)
+        return charge;
+    double bytes = geometry->elements * (goal_element_size(goal, SRC) + goal_element_size(goal, DST));
+    return charge * breach_charge(demand->instructions * plan->threads / bytes, MOST_INSTRUCTIONS_A_BYTE);
 }
 
 static double code_charge(const Plan *plan, const Geometry *geometry, const Demand *demand) {
@@ -166,7 +180,8 @@ Profile profile_of(const Plan *plan, const Geometry *geometry, const Demand *dem
                      .width = plan->width,
                      .depth = plan->depth,
                      .load_width = plan->load_width,
-                     .surcharge = code_charge(plan, geometry, demand) * conflict_charge(goal->chip, demand)};
+                     .surcharge =
+                         code_charge(plan, geometry, demand) * caution_charge(plan, geometry, demand)};
 }
 
 Cost cost_of(const Plan *plan, const Geometry *geometry, const Demand *demand) {

@@ -19,8 +19,6 @@ static void count_transfers(const Route *route, const Phase *phase, int operand,
         if (shared) {
             demand->bank_cycles +=
                 weight * bank_cycles(goal->chip, offsets, size, transfer->count, operand == SRC);
-            demand->least_bank_cycles +=
-                weight * bank_cycles(goal->chip, (int64_t[MOST_LANES]){0}, size, transfer->count, false);
         } else {
             demand->lines[operand] +=
                 weight * units_touched(goal->chip, offsets, size, goal->chip->line_bytes);
@@ -29,6 +27,27 @@ static void count_transfers(const Route *route, const Phase *phase, int operand,
         }
     }
     demand->instructions += steps * transfers->count * (shared ? 1 : 2);
+}
+
+// It looks at many waves and steps, since the first is often luckier than the rest.
+static double count_conflicts(const Route *route) {
+    enum { SAMPLES = 12 };
+    const Goal *goal = &route->goal;
+    int size = goal_element_size(goal, DST), waves = route->plan.threads / goal->chip->wave;
+    double cycles = 0, least = 0;
+    for (const Phase *phase = route->phases; phase < route->phases + route->phase_count; phase++) {
+        const Transfers *transfers = &phase->transfers[phase->reads_shared ? SRC : DST];
+        for (int i = 0; i < SAMPLES && !phase->is_edge && transfers->count; i++) {
+            const Transfer *transfer = &transfers->list[i * 5 % transfers->count];
+            int64_t offsets[MOST_LANES], same[MOST_LANES] = {0};
+            wave_sample_at(goal->nest->pool, goal->chip, transfer->access.offset, i % waves,
+                           i * phase->steps / SAMPLES, offsets);
+            double weight = phase->steps * transfers->count;
+            cycles += weight * bank_cycles(goal->chip, offsets, size, transfer->count, phase->reads_shared);
+            least += weight * bank_cycles(goal->chip, same, size, transfer->count, false);
+        }
+    }
+    return least ? cycles / least : 1;
 }
 
 typedef struct {
@@ -87,6 +106,8 @@ Demand demand_count(const Route *route, double tiles_along_run) {
         FOR_EACH_OPERAND (operand, route->goal.nest)
             if (!phase->is_edge) // few lanes of an edge phase are active
                 count_transfers(route, phase, operand, &demand);
+    if (route->goal.chip->is_untimed)
+        demand.conflicts = route->plan.staged ? count_conflicts(route) : 1;
     expr_begin_walk(pool);
     for (const Phase *phase = route->phases; phase < route->phases + route->phase_count; phase++) {
         Arithmetic arithmetic = {0};

@@ -14,8 +14,8 @@ typedef struct {
     double lines[OPERAND_SLOTS];   // cache lines, counted anew for each instruction
     double sectors[OPERAND_SLOTS]; // likewise
     double bank_cycles;
-    double round_trips;       // to global memory, one after another
-    double least_bank_cycles; // with no conflict; 0 in an estimate
+    double round_trips; // to global memory, one after another
+    double conflicts;   // those cycles over the conflict-free count. 0 in an estimate, and for a timed chip
     int shared_bytes;
 } Demand;
 
