@@ -22,7 +22,7 @@ void launch_pack_scalars(const Launch *launch, const int64_t *results, void *arg
     int offset = 8 * launch->buffer_count;
     for (int i = 0; i < launch->scalar_count; i++) {
         const Scalar *scalar = &launch->scalars[i];
-        offset = (int)round_up(offset, scalar->size);
+        offset += offset & (scalar->size - 1); // 4 or 0, without a division
         if (scalar->size == 4)
             memcpy((char *)arguments + offset, &results[scalar->value], 4);
         else

@@ -43,6 +43,8 @@ static inline int64_t instr_saturated(bool overflowed, bool negative, int64_t re
 static inline int64_t instr_floor_divide(int64_t a, int64_t divisor) {
     if ((divisor & (divisor - 1)) == 0)
         return a >> __builtin_ctzll((uint64_t)divisor);
+    if ((uint64_t)(a | divisor) <= UINT32_MAX) // several times faster on many CPUs
+        return (uint32_t)a / (uint32_t)divisor;
     return a / divisor - (a % divisor < 0);
 }
 
@@ -52,6 +54,8 @@ static inline int instr_ceil_log2(int64_t divisor) {
 
 static inline int64_t instr_magic(int64_t divisor, int bits) {
     uint64_t d = divisor < 1 ? 1 : (uint64_t)divisor, excess = (UINT64_C(1) << instr_ceil_log2(divisor)) - d;
+    if (bits == 32 && excess <= UINT32_MAX)
+        return (int64_t)((excess << 32) / d + 1);
     return (int64_t)((uint64_t)(((unsigned __int128)excess << bits) / d) + 1);
 }
 
