@@ -48,8 +48,8 @@ void audit_verify(CacheStore *store, AuditCounts *counts) {
     store_purge(store, TABLE_TUNING, is_stray, NULL, &damaged, &ignored);
     for (size_t i = 0; i < sizeof OTHERS / sizeof *OTHERS; i++)
         store_purge(store, OTHERS[i], is_stray, NULL, &strays, &ignored);
-    store_flush(store); // whose tenure looks into what the reads have met
-    if (db_aside_count(db) != set_aside || db_is_suspect(db))
+    store_flush(store); // whose tenure, if it can have one, looks into what the reads have met
+    if (db_aside_count(db) != set_aside || db_looks_broken(db))
         damaged = checked ? checked : 1;
     counts->checked += checked;
     counts->damaged += damaged;
@@ -91,7 +91,10 @@ bool audit_prune(CacheStore *store, const Pruning *pruning, size_t *removed, Err
         (pruning->tunings && !store_purge(store, TABLE_TUNING, is_any, NULL, removed, error)) ||
         (pruning->max_bytes >= 0 && !store_shrink(store, (size_t)pruning->max_bytes, removed, error)))
         return fail(error, error->code, NULL, "no room was freed: %s", error->message);
-    return store_compact(store, error) ||
-           fail(error, error->code, NULL, "%zu removed, but the cache's file could not be made smaller: %s",
-                *removed, error->message);
+    if (!store_compact(store, error))
+        return fail(error, error->code, NULL,
+                    "%zu removed, but the cache's file could not be made smaller: %s", *removed,
+                    error->message);
+    store_prepare(store, &(Error){0}); // takes the reserve again, for the next time
+    return true;
 }

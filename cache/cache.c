@@ -172,8 +172,13 @@ bool cache_touch(Cache *cache, const Key *key) {
     return due;
 }
 
-bool cache_refresh(Cache *cache) {
-    return cache->stores[DISK] && db_refresh(store_db(cache->stores[DISK]));
+void cache_refresh(Cache *cache) {
+    if (cache->stores[DISK])
+        db_refresh(store_db(cache->stores[DISK]));
+}
+
+uint64_t cache_failed_reads(Cache *cache) {
+    return cache->stores[DISK] ? db_failed_reads(store_db(cache->stores[DISK])) : 0;
 }
 
 bool cache_is_behind(Cache *cache) {
@@ -195,9 +200,8 @@ CacheStats cache_stats(Cache *cache) {
     return stats;
 }
 
-void cache_sync(Cache *cache) {
-    if (cache->stores[DISK])
-        db_sync(store_db(cache->stores[DISK]));
+bool cache_sync(Cache *cache, Error *error) {
+    return !cache->stores[DISK] || db_sync(store_db(cache->stores[DISK]), error);
 }
 
 int cache_scratch_file(Cache *cache, Error *error) {
@@ -293,8 +297,7 @@ bool cache_put_tuning(Cache *cache, const Tuning *tuning, Error *error) {
         return fail(error, ERROR_IO, NULL, "the plan %s: %s",
                     in_memory ? "holds only until this daemon stops" : "is not recorded", error->message);
     recover(cache);
-    cache_sync(cache);
-    return true;
+    return cache_sync(cache, error);
 }
 
 bool cache_import(Cache *cache, const Bundle *bundle, Error *error) {
@@ -309,9 +312,9 @@ bool cache_import(Cache *cache, const Bundle *bundle, Error *error) {
     if (cache->has_strays)
         recover(cache); // first, or older plans in memory would replace the bundle's
     bool imported = store_import(cache->stores[DISK], bundle, error);
-    cache_sync(cache);
     malloc_trim(0); // the transaction held every page that it wrote
-    return imported || fail(error, error->code, NULL, "nothing was imported: %s", error->message);
+    return imported ? cache_sync(cache, error)
+                    : fail(error, error->code, NULL, "nothing was imported: %s", error->message);
 }
 
 bool cache_verify(Cache *cache, AuditCounts *counts, Error *error) {

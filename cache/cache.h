@@ -52,14 +52,18 @@ bool cache_next(Cache *cache, CacheCursor *cursor);
 // Notes that an entry was served, in memory. True when cache_flush() is due.
 bool cache_touch(Cache *cache, const Key *key);
 
-// Catches up with a file that was replaced or removed, at the cost of a system call. True if it was.
-bool cache_refresh(Cache *cache);
+// Catches up with a file that was replaced or removed, at the cost of a system call. After a miss, call
+// it and look again: another thread may have caught up in between, so nothing can tell that there is no need.
+void cache_refresh(Cache *cache);
+
+// How often the disk's file could not be read. Each such read passed for a miss, or for the end of a table.
+uint64_t cache_failed_reads(Cache *cache);
 
 // Whether cache_flush() has more to do than note uses: entries wait in memory, or a read has met damage.
 bool cache_is_behind(Cache *cache);
 
 CacheStats cache_stats(Cache *cache);
-void cache_sync(Cache *cache);
+bool cache_sync(Cache *cache, Error *error);
 
 // An unnamed file in which to gather a bundle, or -1.
 int cache_scratch_file(Cache *cache, Error *error);
@@ -69,8 +73,7 @@ bool cache_flush(Cache *cache);
 void cache_put(Cache *cache, const Entry *entry, Origin origin);
 bool cache_put_tuning(Cache *cache, const Tuning *tuning, Error *error); // false unless it will last
 bool cache_import(Cache *cache, const Bundle *bundle, Error *error);     // checks it, and takes all or none
-bool cache_verify(Cache *cache, AuditCounts *counts,
-                  Error *error); // fails if there is a file that it cannot read
+bool cache_verify(Cache *cache, AuditCounts *counts, Error *error);      // fails if the file cannot be opened
 bool cache_prune(Cache *cache, const Pruning *pruning, size_t *removed, Error *error);
 
 #endif

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 enum { MOST_READS = 32, SPARE_ROOM = 16 << 20 };
+enum { MOST_OPENINGS = 3 }; // two that find the file broken, and one of the next
 
 struct Db {
     DbOptions options;
@@ -19,7 +20,7 @@ struct Db {
     int memory; // the file, if there is no folder
     atomic_size_t limit;
     atomic_bool suspect;
-    atomic_uint_fast64_t damage_count, aside_count;
+    atomic_uint_fast64_t damage_count, aside_count, failed_reads;
 
     pthread_rwlock_t swap; // held for writing only while `reader` is replaced
     DbFile reader;
@@ -30,7 +31,9 @@ struct Db {
     DbFile writer;
     bool has_written;
     bool is_cramped; // the address space has no room for a map of the whole limit
-    int damage;      // the status that showed it in this tenure, or 0
+    int mishap;      // the status that has ended this tenure's writing: damage or LMDB_OVERTAKEN; else 0
+    bool frees_room, has_made_room; // this tenure; since its last commit
+    bool was_broken;                // in the last tenure
 };
 
 Db *db_new(const DbOptions *options) {
@@ -58,16 +61,25 @@ void db_free(Db *db) {
     free(db);
 }
 
+static bool is_passing(int status) {
+    return status == LMDB_OVERTAKEN || status == LMDB_GROWN;
+}
+
 // The map is little larger than the file, which suits a process with a limit on its address space.
-static void reopen_reader(Db *db) {
+static int open_reader(Db *db, struct stat *now) {
     Error error;
+    if (stat(db->path, now) != 0 || (db->options.folder && !folder_check(db->options.folder, &error)))
+        return ENOENT;
+    return lmdb_open(&db->reader, db->path, DB_READ, (size_t)(now->st_size + now->st_size / 4) + SPARE_ROOM);
+}
+
+static void reopen_reader(Db *db) {
     struct stat now = {0};
     pthread_rwlock_wrlock(&db->swap);
     lmdb_close(&db->reader);
-    int status = ENOENT;
-    if (stat(db->path, &now) == 0 && (!db->options.folder || folder_check(db->options.folder, &error)))
-        status =
-            lmdb_open(&db->reader, db->path, DB_READ, (size_t)(now.st_size + now.st_size / 4) + SPARE_ROOM);
+    int status = LMDB_OVERTAKEN;
+    for (int tries = 0; tries < MOST_READS && is_passing(status); tries++)
+        status = open_reader(db, &now);
     db->unreadable = now;
     db->why_unreadable = status;
     if (lmdb_is_damage(status) || (!status && db->reader.ends_early))
@@ -88,17 +100,12 @@ static bool reader_is_current(const Db *db) {
            memcmp(&now.st_ctim, &known->st_ctim, sizeof now.st_ctim) == 0;
 }
 
-bool db_refresh(Db *db) {
+void db_refresh(Db *db) {
     pthread_rwlock_rdlock(&db->swap);
-    bool is_current = reader_is_current(db), was_open = db->reader.env;
+    bool is_current = reader_is_current(db);
     pthread_rwlock_unlock(&db->swap);
-    if (is_current)
-        return false;
-    reopen_reader(db);
-    pthread_rwlock_rdlock(&db->swap);
-    bool is_open = db->reader.env;
-    pthread_rwlock_unlock(&db->swap);
-    return was_open || is_open;
+    if (!is_current)
+        reopen_reader(db);
 }
 
 static bool cannot_open(const Db *db, int status, Error *error) {
@@ -110,17 +117,19 @@ static bool cannot_open(const Db *db, int status, Error *error) {
 static int read_status(Db *db, TxnRead *read, void *context) {
     int status = LMDB_OVERTAKEN;
     size_t damaged_items = 0;
-    for (int tries = 0; tries < MOST_READS && (status == LMDB_OVERTAKEN || status == LMDB_GROWN); tries++) {
+    for (int tries = 0; tries < MOST_READS && is_passing(status); tries++) {
         if (status == LMDB_GROWN)
             reopen_reader(db);
         pthread_rwlock_rdlock(&db->swap);
         status = db->reader.env ? txn_read(&db->reader, read, context, &damaged_items) : db->why_unreadable;
         pthread_rwlock_unlock(&db->swap);
     }
-    if (lmdb_is_damage(status))
-        db->suspect = true;
-    else if (!status && damaged_items)
+    if (!status && damaged_items)
         db->damage_count += damaged_items;
+    if (status && status != ENOENT)
+        db->failed_reads++;
+    if (status && lmdb_is_damage(status))
+        db->suspect = true;
     return status;
 }
 
@@ -145,6 +154,10 @@ bool db_is_suspect(const Db *db) {
     return db->suspect;
 }
 
+uint64_t db_failed_reads(const Db *db) {
+    return db->failed_reads;
+}
+
 size_t db_limit(const Db *db) {
     return db->limit;
 }
@@ -162,13 +175,15 @@ uint64_t db_aside_count(const Db *db) {
     return db->aside_count;
 }
 
-void db_sync(Db *db) {
+bool db_sync(Db *db, Error *error) {
     // Through a descriptor of its own, so that a slow disk holds no lock that a hit could wait for.
     int fd = db->options.folder ? open(db->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
-    if (fd >= 0) {
-        fdatasync(fd);
+    bool synced =
+        !db->options.folder || (fd >= 0 && fdatasync(fd) == 0) ||
+        fail(error, ERROR_IO, NULL, "%s may not have reached the disk: %s", db->path, strerror(errno));
+    if (fd >= 0)
         close(fd);
-    }
+    return synced;
 }
 
 static void ignore_item(void *context, const Key *key, const Bytes *item) {
@@ -181,12 +196,16 @@ static void read_everything(Txn *txn, void *context) {
     txn_used_bytes(txn);
 }
 
-// What a read met may have been a restore in progress, so it is no evidence until a tenure meets it too.
+// Returns the status that shows damage, or 0.
 static int examine(Db *db) {
     reopen_reader(db);
     int status = read_status(db, read_everything, NULL);
-    db->suspect = false;
+    db->suspect = lmdb_is_damage(status);
     return lmdb_is_damage(status) ? status : 0;
+}
+
+bool db_looks_broken(Db *db) {
+    return db->suspect && examine(db);
 }
 
 static void settle_limit(Db *db) {
@@ -218,30 +237,48 @@ static int open_writer(Db *db, size_t overdraft) {
 static bool open_tenure(Db *db, size_t overdraft, Error *error) {
     settle_limit(db);
     db_refresh(db);
-    int status = db->suspect ? examine(db) : 0;
-    status = status ? status : open_writer(db, overdraft);
-    db->damage = lmdb_is_damage(status) ? status : 0;
+    db->mishap = db->suspect ? examine(db) : 0;
+    int status = db->mishap ? db->mishap : open_writer(db, overdraft);
+    // A reader opens the same file in the same way, but for the lock file.
+    if (!db->mishap && lmdb_is_damage(status) && !(db->mishap = examine(db)))
+        return fail(error, ERROR_IO, NULL, "another program holds %s/lock.mdb, which LMDB cannot use (%s)",
+                    db->options.folder, lmdb_describe(status));
     if (status && db->lock.data.st_size)
         return cannot_open(db, status, error);
     return !status || fail(error, ERROR_IO, NULL, "cannot create %s: %s", db->path, lmdb_describe(status));
 }
 
-bool db_lock(Db *db, int patience_ms, size_t overdraft, Error *error) {
+bool db_lock(Db *db, TenureTerms terms, Error *error) {
+    db->mishap = 0;
+    db->frees_room = terms.frees_room && db->options.folder;
+    db->has_made_room = false;
     if (!db->options.folder) {
-        int status = lmdb_open(&db->writer, db->path, DB_WRITE_PRIVATE, db->limit + overdraft);
+        int status = lmdb_open(&db->writer, db->path, DB_WRITE_PRIVATE, db->limit + terms.overdraft);
         return !status ||
                fail(error, ERROR_IO, NULL, "cannot keep a cache in memory: %s", lmdb_describe(status));
     }
-    for (int tries = 0; tries < 2 && folder_lock(db->options.folder, patience_ms, &db->lock, error);
+    for (int tries = 0; tries < MOST_OPENINGS && folder_lock(db->options.folder, terms, &db->lock, error);
          tries++) {
-        if (open_tenure(db, overdraft, error))
+        if (open_tenure(db, terms.overdraft, error))
             return true;
         db_unlock(db);
-        if (!db->damage)
+        if (!db->mishap)
             return false;
     }
     db_refresh(db);
     return false;
+}
+
+static void judge_file(Db *db) {
+    bool is_broken = lmdb_is_damage(db->mishap);
+    if (is_broken && db->was_broken && folder_set_aside(&db->lock)) {
+        db->options.notice("the cache's file is damaged (%s): it is set aside as %s/" FOLDER_ASIDE
+                           ", and an empty cache begun",
+                           lmdb_describe(db->mishap), db->options.folder);
+        db->aside_count++;
+        db->suspect = is_broken = false;
+    }
+    db->was_broken = is_broken;
 }
 
 bool db_unlock(Db *db) {
@@ -250,13 +287,8 @@ bool db_unlock(Db *db) {
     trap_writes(NULL);
     bool is_kept = true;
     if (db->options.folder) {
-        if (db->damage && folder_set_aside(&db->lock)) {
-            db->options.notice("the cache's file is damaged (%s): it is set aside as %s/" FOLDER_ASIDE
-                               ", and an empty cache begun",
-                               lmdb_describe(db->damage), db->options.folder);
-            db->aside_count++;
-        }
-        is_kept = folder_is_current(&db->lock, db->path);
+        judge_file(db);
+        is_kept = !db->mishap && folder_is_current(&db->lock, db->path);
         folder_unlock(&db->lock);
     }
     // An overlay, as in a container, copies the file when it is first opened for writing. The copy has the
@@ -269,18 +301,31 @@ bool db_unlock(Db *db) {
 }
 
 Txn db_begin(Db *db) {
-    return db->damage ? (Txn){.status = db->damage} : txn_begin(&db->writer);
+    return db->mishap ? (Txn){.status = db->mishap} : txn_begin(&db->writer);
 }
 
 int db_end(Db *db, Txn *txn) {
     int status = txn_end(txn);
-    if (lmdb_is_damage(status))
-        db->damage = status;
+    if (lmdb_is_damage(status) || status == LMDB_OVERTAKEN)
+        db->mishap = status;
+    db->has_made_room &= status != 0;
     return status == LMDB_FULL && db->is_cramped ? ENOMEM : status;
 }
 
+bool db_make_room(Db *db, int status) {
+    if (!lmdb_lacks_room(status) || !db->frees_room || db->has_made_room)
+        return false;
+    return db->has_made_room = lmdb_punch_free_pages(&db->writer) == 0;
+}
+
 bool db_compact(Db *db, Error *error) {
-    int status = db->options.folder && !db->damage ? folder_replace(&db->lock, lmdb_copy, &db->writer) : 0;
+    int status = db->options.folder && !db->mishap ? folder_replace(&db->lock, lmdb_copy, &db->writer) : 0;
+    if (db_make_room(db, status)) {
+        status = folder_replace(&db->lock, lmdb_copy, &db->writer);
+        status = status == ENOSPC || status == EDQUOT ? 0 : status; // the holes are as good
+    }
+    if (status == ESTALE)
+        db->mishap = LMDB_OVERTAKEN;
     if (status == EBUSY)
         return fail(error, ERROR_BUSY, NULL,
                     "a daemon of an older release has the file open; stop that one first");

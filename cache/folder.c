@@ -22,8 +22,12 @@
 #define WRITER_LOCK_FILE "writer.lock"
 #define LMDB_LOCK_FILE "lock.mdb"
 #define NEW_FILE "compact.mdb"
+#define RESERVE_FILE "reserve"
 
 enum { FORMAT = 1, LMDB_LOCK_SIZE = 8192, PAUSE_MS = 1 };
+
+// For the pages that the first few removals copy. Later ones reuse those that these have freed.
+enum { RESERVE_SIZE = 512 << 10 };
 
 static const uint32_t NETWORK_TYPES[] = {
     0x6969,     // NFS
@@ -183,15 +187,13 @@ static bool has_other_writer(int folder) {
     return is_open_for_writing(folder);
 }
 
-// LMDB maps its lock file, and on a full disk would die of SIGBUS when it first touched a page.
-static int reserve_lmdb_lock(int folder) {
-    int fd = openat(folder, LMDB_LOCK_FILE, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+// Makes a file that holds `size` bytes of the disk.
+static int hold_room(int folder, const char *name, off_t size) {
+    int fd = openat(folder, name, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
     if (fd < 0)
         return errno;
     struct stat status;
-    int cause = fstat(fd, &status) == 0 && status.st_blocks * 512 >= LMDB_LOCK_SIZE
-                    ? 0
-                    : posix_fallocate(fd, 0, LMDB_LOCK_SIZE);
+    int cause = fstat(fd, &status) == 0 && status.st_blocks * 512 >= size ? 0 : posix_fallocate(fd, 0, size);
     close(fd);
     return cause;
 }
@@ -202,7 +204,7 @@ static bool cannot_write(const char *path, int cause, Error *error) {
     return fail(error, ERROR_IO, NULL, "cannot write to the cache in %s: %s", path, strerror(cause));
 }
 
-static bool try_lock(const char *path, FolderLock *lock, Error *error) {
+static bool try_lock(const char *path, bool frees_room, FolderLock *lock, Error *error) {
     if (faccessat(lock->folder, ".", W_OK, AT_EACCESS) != 0)
         return cannot_write(path, errno, error);
     lock->lock = openat(lock->folder, WRITER_LOCK_FILE, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
@@ -215,24 +217,29 @@ static bool try_lock(const char *path, FolderLock *lock, Error *error) {
                    : cannot_write(path, errno, error);
     if (has_other_writer(lock->folder))
         return fail(error, ERROR_BUSY, NULL, "another program has %s/" FOLDER_DATA " open for writing", path);
-    int cause = reserve_lmdb_lock(lock->folder);
+    unlinkat(lock->folder, NEW_FILE, 0); // what a killed daemon left
+    if (frees_room)
+        unlinkat(lock->folder, RESERVE_FILE, 0);
+    // LMDB maps its lock file, and on a full disk would die of SIGBUS when it first touched a page.
+    int cause = hold_room(lock->folder, LMDB_LOCK_FILE, LMDB_LOCK_SIZE);
     if (cause)
         return cannot_write(path, cause, error);
-    unlinkat(lock->folder, NEW_FILE, 0); // what a killed daemon left
+    if (!frees_room)
+        hold_room(lock->folder, RESERVE_FILE, RESERVE_SIZE);
     fstatat(lock->folder, FOLDER_DATA, &lock->data, 0);
     return true;
 }
 
 // It counts its pauses rather than the time, of which any amount may pass while this process is stopped.
-bool folder_lock(const char *path, int patience_ms, FolderLock *lock, Error *error) {
+bool folder_lock(const char *path, TenureTerms terms, FolderLock *lock, Error *error) {
     for (int waited_ms = 0;;) {
         *lock = (FolderLock){.lock = -1};
         if (!open_folder(path, &lock->folder, error))
             return false;
-        if (try_lock(path, lock, error))
+        if (try_lock(path, terms.frees_room, lock, error))
             return true;
         folder_unlock(lock);
-        if (error->code != ERROR_BUSY || waited_ms >= patience_ms)
+        if (error->code != ERROR_BUSY || waited_ms >= terms.patience_ms)
             return false;
         int pause_ms = PAUSE_MS + waited_ms / 100;
         poll(NULL, 0, pause_ms);
@@ -253,15 +260,15 @@ bool folder_is_current(const FolderLock *lock, const char *path) {
     return stat(path, &now) == 0 && is_same_file(&now, &lock->data);
 }
 
-static bool holds_same_file(const FolderLock *lock) {
-    struct stat now;
-    return fstatat(lock->folder, FOLDER_DATA, &now, 0) == 0 && is_same_file(&now, &lock->data);
+static bool holds_same_file(const FolderLock *lock, struct stat *now) {
+    return fstatat(lock->folder, FOLDER_DATA, now, 0) == 0 && is_same_file(now, &lock->data);
 }
 
 // Only three are kept, or a failing disk would fill with them.
 bool folder_set_aside(const FolderLock *lock) {
     int folder = lock->folder;
-    if (!holds_same_file(lock))
+    struct stat now;
+    if (!holds_same_file(lock, &now))
         return false;
     renameat(folder, FOLDER_DATA ".damaged-2", folder, FOLDER_DATA ".damaged-3");
     renameat(folder, FOLDER_ASIDE, folder, FOLDER_DATA ".damaged-2");
@@ -274,16 +281,21 @@ bool folder_set_aside(const FolderLock *lock) {
 int folder_replace(FolderLock *lock, int (*write)(int fd, void *context), void *context) {
     if (has_first_release(lock->folder))
         return EBUSY;
+    struct stat before, after, written;
+    if (!holds_same_file(lock, &before))
+        return ESTALE;
     int fd = openat(lock->folder, NEW_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return errno;
-    struct stat written;
     int cause = write(fd, context);
     if (!cause && (fdatasync(fd) != 0 || fstat(fd, &written) != 0))
         cause = errno;
     close(fd);
-    if (!cause && (!holds_same_file(lock) || has_first_release(lock->folder)))
+    if (has_first_release(lock->folder))
         cause = EBUSY;
+    else if (!holds_same_file(lock, &after) || after.st_size != before.st_size ||
+             memcmp(&after.st_ctim, &before.st_ctim, sizeof after.st_ctim) != 0)
+        cause = ESTALE;
     if (!cause && renameat(lock->folder, NEW_FILE, lock->folder, FOLDER_DATA) != 0)
         cause = errno;
     if (cause) {
@@ -292,5 +304,6 @@ int folder_replace(FolderLock *lock, int (*write)(int fd, void *context), void *
     }
     unlinkat(lock->folder, LMDB_LOCK_FILE, 0);
     lock->data = written;
+    fsync(lock->folder); // or a power cut could bring back the old file, without what is written from now on
     return 0;
 }

@@ -26,9 +26,15 @@ typedef struct {
     struct stat data; // of the file that is being written; zeroed if there is none yet
 } FolderLock;
 
+typedef struct {
+    int patience_ms;  // for the lock
+    size_t overdraft; // how far the file may grow past its limit
+    bool frees_room;  // which itself takes a little, so it may use the folder's reserve
+} TenureTerms;
+
 // Checks the folder, and waits for other daemons' tenures and for any other program that is writing the
-// file. ERROR_BUSY after `patience_ms`.
-bool folder_lock(const char *path, int patience_ms, FolderLock *lock, Error *error);
+// file. ERROR_BUSY when the patience runs out.
+bool folder_lock(const char *path, TenureTerms terms, FolderLock *lock, Error *error);
 void folder_unlock(FolderLock *lock);
 
 // Whether `path` is still the file that is being written.
@@ -37,7 +43,8 @@ bool folder_is_current(const FolderLock *lock, const char *path);
 // Renames the file to FOLDER_ASIDE, unless it has been replaced. Safe in a signal handler.
 bool folder_set_aside(const FolderLock *lock);
 
-// Replaces the file with what `write` puts into a new one. That returns 0 or an error number, as this does.
+// Replaces the file with what `write` puts into a new one. That returns 0 or an error number, as this does:
+// EBUSY if the first release has the file open, and ESTALE if someone has changed it meanwhile.
 int folder_replace(FolderLock *lock, int (*write)(int fd, void *context), void *context);
 
 // The size limit that a daemon was last given for this folder; 0 if none was.

@@ -15,11 +15,12 @@ enum {
     REMOVALS_A_TENURE = 512,    // so that other daemons get theirs
     PAGE = 4096,
     ENTRY_OVERHEAD = 512, // its use, its link and the keys
-    MOST_TENURES = 3,
+    MOST_TENURES = 4,
 };
 
-// How long to wait for the folder's lock.
-enum { BRIEFLY_MS = 100, FOR_A_CLIENT_MS = 10000, FOR_AN_OPERATOR_MS = 60000 };
+static const TenureTerms BRIEFLY = {.patience_ms = 100}, FOR_A_CLIENT = {.patience_ms = 10000},
+                         FOR_AN_IMPORT = {.patience_ms = 60000},
+                         FOR_A_PRUNE = {.patience_ms = 60000, .frees_room = true};
 
 struct CacheStore {
     Db *db;
@@ -51,6 +52,8 @@ static void read_item(Txn *txn, void *context) {
     Fetch *fetch = context;
     bytes_free(fetch->item);
     fetch->found = txn_get(txn, fetch->table, fetch->key, fetch->item) == ITEM_WHOLE;
+    // Any that was ever sealed under this key will do. So a long copy need not fit between two commits.
+    txn->is_proved = fetch->found && (fetch->table == TABLE_RECORD || fetch->table == TABLE_CODE);
 }
 
 bool store_get(CacheStore *store, CacheTable table, const Key *key, Bytes *item) {
@@ -107,17 +110,17 @@ bool store_touch(CacheStore *store, const Key *key) {
 typedef struct {
     bool (*write)(CacheStore *store, void *what, Error *error);
     void *what;
-    int patience_ms;
-    size_t overdraft;
+    TenureTerms terms;
 } Tenure;
 
 // If the file goes during the tenure, the writing is done again in the one that has taken its place.
 static bool run_tenure(CacheStore *store, Tenure tenure, Error *error) {
-    if (store->was_kept_waiting && tenure.patience_ms <= FOR_A_CLIENT_MS)
-        tenure.patience_ms = 0;
+    if (store->was_kept_waiting && tenure.terms.patience_ms <= FOR_A_CLIENT.patience_ms)
+        tenure.terms.patience_ms = 0;
     for (int tenures = 0; tenures < MOST_TENURES; tenures++) {
-        if (!db_lock(store->db, tenure.patience_ms, tenure.overdraft, error)) {
-            store->was_kept_waiting |= error->code == ERROR_BUSY && tenure.patience_ms >= FOR_A_CLIENT_MS;
+        if (!db_lock(store->db, tenure.terms, error)) {
+            store->was_kept_waiting |=
+                error->code == ERROR_BUSY && tenure.terms.patience_ms >= FOR_A_CLIENT.patience_ms;
             return false;
         }
         store->was_kept_waiting = false;
@@ -129,9 +132,8 @@ static bool run_tenure(CacheStore *store, Tenure tenure, Error *error) {
 }
 
 static bool check(int status, Error *error) {
-    bool is_room = status == ENOSPC || status == EDQUOT || status == EFBIG || status == EIO; // a short write
     return !status || fail(error, ERROR_IO, NULL, "cannot write to the cache%s: %s",
-                           is_room ? ", whose disk may be full" : "", lmdb_describe(status));
+                           lmdb_lacks_room(status) ? ", whose disk may be full" : "", lmdb_describe(status));
 }
 
 // Another daemon may have noted a later use.
@@ -160,7 +162,7 @@ static bool write_touches(CacheStore *store, void *what, Error *error) {
 bool store_flush(CacheStore *store) {
     Error error;
     return (touches_any(&store->touches) || db_is_suspect(store->db)) && db_file_bytes(store->db) &&
-           run_tenure(store, (Tenure){write_touches, .patience_ms = BRIEFLY_MS}, &error);
+           run_tenure(store, (Tenure){write_touches, NULL, BRIEFLY}, &error);
 }
 
 static int compare_times(const void *a, const void *b) {
@@ -211,16 +213,18 @@ typedef struct {
 static bool evict(CacheStore *store, void *what, Error *error) {
     Eviction *eviction = what;
     write_touches(store, NULL, error);
-    for (eviction->count = 0; eviction->count < eviction->most; eviction->count++) {
+    for (eviction->count = 0; eviction->count < eviction->most;) {
         Txn txn = db_begin(store->db);
         eviction->used = txn_used_bytes(&txn);
         const Key *victim = eviction->used > eviction->down_to ? next_victim(store, &txn) : NULL;
         if (victim)
             entries_remove(&txn, victim);
-        if (!check(db_end(store->db, &txn), error))
-            return false;
-        if (!victim)
-            break;
+        int status = db_end(store->db, &txn);
+        if (status)
+            store->next_victim -= victim != NULL; // it is still there
+        if (status ? !db_make_room(store->db, status) : !victim)
+            return check(status, error);
+        eviction->count += !status;
     }
     return true;
 }
@@ -228,7 +232,7 @@ static bool evict(CacheStore *store, void *what, Error *error) {
 bool store_shrink(CacheStore *store, size_t bytes, size_t *removed, Error *error) {
     Eviction eviction = {bytes, REMOVALS_A_TENURE, .count = REMOVALS_A_TENURE};
     for (; eviction.count == REMOVALS_A_TENURE; *removed += eviction.count)
-        if (!run_tenure(store, (Tenure){evict, &eviction, FOR_AN_OPERATOR_MS, 0}, error))
+        if (!run_tenure(store, (Tenure){evict, &eviction, FOR_A_PRUNE}, error))
             return false;
     return true;
 }
@@ -277,12 +281,12 @@ static size_t footprint(size_t size) {
 bool store_put(CacheStore *store, const Entry *entry, Origin origin, Error *error) {
     Arrival arrival = {entry, origin,
                        .size = footprint(entry->encoded.size) + footprint(entry->code.size) + ENTRY_OVERHEAD};
-    return run_tenure(store, (Tenure){write_arrival, &arrival, FOR_A_CLIENT_MS, 0}, error);
+    return run_tenure(store, (Tenure){write_arrival, &arrival, FOR_A_CLIENT}, error);
 }
 
 bool store_put_tuning(CacheStore *store, const Key *key, const Bytes *tuning, Error *error) {
     Arrival arrival = {.key = key, .tuning = tuning, .size = footprint(tuning->size)};
-    return run_tenure(store, (Tenure){write_arrival, &arrival, FOR_A_CLIENT_MS, 0}, error);
+    return run_tenure(store, (Tenure){write_arrival, &arrival, FOR_A_CLIENT}, error);
 }
 
 static void put_bundle(CacheStore *store, Txn *txn, const Bundle *bundle) {
@@ -334,8 +338,9 @@ bool store_import(CacheStore *store, const Bundle *bundle, Error *error) {
         size += footprint(bundle->items[i].size) + ENTRY_OVERHEAD;
     // Each item may also cause a page in each table to be copied, but no page is copied twice.
     size_t copied = bundle->count * TABLE_COUNT * PAGE, file_bytes = db_file_bytes(store->db);
-    size_t overdraft = 2 * size + (copied < file_bytes ? copied : file_bytes);
-    return run_tenure(store, (Tenure){write_import, (void *)bundle, FOR_AN_OPERATOR_MS, overdraft}, error);
+    TenureTerms terms = FOR_AN_IMPORT;
+    terms.overdraft = 2 * size + (copied < file_bytes ? copied : file_bytes);
+    return run_tenure(store, (Tenure){write_import, (void *)bundle, terms}, error);
 }
 
 typedef struct {
@@ -354,15 +359,18 @@ static void judge_next(Txn *txn, void *context) {
 
 static bool write_removals(CacheStore *store, void *what, Error *error) {
     const Purge *purge = what;
-    for (const Key *key = purge->keys; key < purge->keys + purge->count; key++) {
+    for (const Key *key = purge->keys; key < purge->keys + purge->count;) {
         Txn txn = db_begin(store->db);
         bool unwanted = purge->is_unwanted(&txn, purge->table, key, purge->context);
         if (unwanted && purge->table == TABLE_RECORD)
             entries_remove(&txn, key);
         else if (unwanted)
             txn_delete(&txn, purge->table, key);
-        if (!check(db_end(store->db, &txn), error))
-            return false;
+        int status = db_end(store->db, &txn);
+        if (!status)
+            key++;
+        else if (!db_make_room(store->db, status))
+            return check(status, error);
     }
     return true;
 }
@@ -378,7 +386,7 @@ bool store_purge(CacheStore *store, CacheTable table, StoreFilter *is_unwanted, 
         purge.count += more && db_read(store->db, judge_next, &purge) && purge.unwanted;
         more = more && key_advance(&key);
         if (purge.count == REMOVALS_A_TENURE || (purge.count && !more)) {
-            ok = ok && run_tenure(store, (Tenure){write_removals, &purge, FOR_AN_OPERATOR_MS, 0}, error);
+            ok = ok && run_tenure(store, (Tenure){write_removals, &purge, FOR_A_PRUNE}, error);
             *found += purge.count;
             purge.count = 0;
         }
@@ -392,7 +400,7 @@ static bool write_compact(CacheStore *store, void *what, Error *error) {
 }
 
 bool store_compact(CacheStore *store, Error *error) {
-    return run_tenure(store, (Tenure){write_compact, .patience_ms = FOR_AN_OPERATOR_MS}, error);
+    return run_tenure(store, (Tenure){write_compact, NULL, FOR_A_PRUNE}, error);
 }
 
 static bool fit_limit(CacheStore *store, void *what, Error *error) {
@@ -408,8 +416,7 @@ static bool fit_limit(CacheStore *store, void *what, Error *error) {
 
 // A folder that is in use is no trouble.
 bool store_prepare(CacheStore *store, Error *error) {
-    return run_tenure(store, (Tenure){fit_limit, .patience_ms = BRIEFLY_MS}, error) ||
-           error->code == ERROR_BUSY;
+    return run_tenure(store, (Tenure){fit_limit, NULL, BRIEFLY}, error) || error->code == ERROR_BUSY;
 }
 
 CacheStore *store_new(const DbOptions *options) {
@@ -423,7 +430,7 @@ CacheStore *store_new(const DbOptions *options) {
 
 void store_close(CacheStore *store) {
     store_flush(store);
-    db_sync(store->db);
+    db_sync(store->db, &(Error){0});
     db_free(store->db);
     free(store);
 }

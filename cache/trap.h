@@ -7,7 +7,9 @@
 #include "cache/folder.h"
 
 // Once in a process. `restart` is called in the signal handler; if it returns, the process dies as usual.
-void trap_install(void (*restart)(void));
+// One crash in a write is no evidence against the file, since an operator may have been copying over it. So
+// that is set aside only with `has_crashed`: this process is the restart after one that left it in place.
+void trap_install(void (*restart)(bool is_set_aside), bool has_crashed);
 
 // False if `read` was abandoned.
 bool trap_read(void (*read)(void *context), void *context);
@@ -15,8 +17,7 @@ bool trap_read(void (*read)(void *context), void *context);
 // Abandons this thread's read, if it is in one.
 void trap_spring(void);
 
-// Until the next call, a crash in this thread sets the locked folder's file aside, and restarts. NULL for
-// neither.
+// Until the next call, a crash in this thread counts as one in a write to the locked folder. NULL for none.
 void trap_writes(const FolderLock *lock);
 
 #endif

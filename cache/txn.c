@@ -7,8 +7,9 @@
 #include <lmdb.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <unistd.h>
 
-enum { LARGEST_UNWRITTEN_END = 64 << 20 };
+enum { LARGEST_UNWRITTEN_END = 64 << 20, FREE_LIST = 0, META_PAGES = 2 };
 
 static const char *const TABLE_NAMES[TABLE_COUNT] = {"records", "code", "tunings", "uses", "links"};
 
@@ -28,6 +29,10 @@ bool lmdb_is_damage(int status) {
     }
 }
 
+bool lmdb_lacks_room(int status) {
+    return status == ENOSPC || status == EDQUOT || status == EFBIG || status == EIO; // a short write is EIO
+}
+
 const char *lmdb_describe(int status) {
     return status == LMDB_FULL ? "the cache's size limit leaves no room" : mdb_strerror(status);
 }
@@ -42,24 +47,36 @@ static bool step(Txn *txn, int status) {
     return false;
 }
 
+// For calls that look up only what a sound file has.
+static int must_be_found(int status) {
+    return status == MDB_NOTFOUND ? MDB_CORRUPTED : status;
+}
+
 static MDB_envinfo latest(const DbFile *file) {
     MDB_envinfo info = {0};
     mdb_env_info(file->env, &info);
     return info;
 }
 
+static bool follows_latest(const Txn *txn) {
+    return mdb_txn_id(txn->inner) == latest(txn->file).me_last_txnid + 1;
+}
+
 Txn txn_begin(const DbFile *file) {
     Txn txn = {.file = file};
     // A program that has LMDB's lock file open may know an earlier file of this name, and its numbering.
-    if (step(&txn, mdb_txn_begin(file->env, NULL, 0, &txn.inner)) &&
-        mdb_txn_id(txn.inner) != latest(file).me_last_txnid + 1)
-        txn.status = EBUSY;
+    if (step(&txn, mdb_txn_begin(file->env, NULL, 0, &txn.inner)) && !follows_latest(&txn)) {
+        mdb_txn_abort(txn.inner);
+        txn = (Txn){.status = EBUSY};
+    }
     return txn;
 }
 
 int txn_end(Txn *txn) {
+    if (txn->inner && !follows_latest(txn)) // a backup has been copied over the file
+        txn->status = LMDB_OVERTAKEN;
     if (!txn->status)
-        step(txn, mdb_txn_commit(txn->inner));
+        step(txn, must_be_found(mdb_txn_commit(txn->inner)));
     else if (txn->inner)
         mdb_txn_abort(txn->inner);
     bytes_free(&txn->scanned);
@@ -73,11 +90,31 @@ static void close_cursor(Txn *txn) {
 }
 
 typedef struct {
+    const DbFile *file;
+    size_t commit;
+    bool overtaken;
+} Snapshot;
+
+// Commit N + 1 frees pages of snapshot N, and a writer reuses only what was freed before the latest commit.
+// So those pages are left alone until N + 2 is there.
+static void check_snapshot(void *context) {
+    Snapshot *snapshot = context;
+    atomic_thread_fence(memory_order_acquire);
+    snapshot->overtaken = latest(snapshot->file).me_last_txnid - snapshot->commit > 1;
+}
+
+// What a read that ended with `status` counts as.
+static int judge_read(Snapshot *snapshot, int status) {
+    if (!trap_read(check_snapshot, snapshot))
+        return MDB_CORRUPTED;
+    return snapshot->overtaken ? LMDB_OVERTAKEN : status;
+}
+
+typedef struct {
     Txn txn;
     TxnRead *read;
     void *context;
-    size_t snapshot;
-    bool overtaken;
+    Snapshot snapshot;
 } SnapshotRead;
 
 static void run_read(void *context) {
@@ -86,15 +123,8 @@ static void run_read(void *context) {
     latest(txn->file); // if the file has been emptied, this faults before LMDB has allocated anything
     if (!step(txn, mdb_txn_begin(txn->file->env, NULL, MDB_RDONLY, &txn->inner)))
         return;
-    reading->snapshot = mdb_txn_id(txn->inner);
+    reading->snapshot = (Snapshot){txn->file, .commit = mdb_txn_id(txn->inner)};
     reading->read(txn, reading->context);
-}
-
-// A writer leaves the pages of the last two commits alone.
-static void check_snapshot(void *context) {
-    SnapshotRead *reading = context;
-    atomic_thread_fence(memory_order_acquire);
-    reading->overtaken = latest(reading->txn.file).me_last_txnid - reading->snapshot > 1;
 }
 
 int txn_read(const DbFile *file, TxnRead *read, void *context, size_t *damaged_items) {
@@ -106,10 +136,8 @@ int txn_read(const DbFile *file, TxnRead *read, void *context, size_t *damaged_i
     if (!reading.txn.inner)
         return reading.txn.status;
     mdb_txn_abort(reading.txn.inner);
-    if (!trap_read(check_snapshot, &reading))
-        return MDB_CORRUPTED;
     *damaged_items = reading.txn.damaged_items;
-    return reading.overtaken ? LMDB_OVERTAKEN : reading.txn.status;
+    return reading.txn.is_proved ? 0 : judge_read(&reading.snapshot, reading.txn.status);
 }
 
 static void on_assertion(MDB_env *env, const char *message) {
@@ -129,7 +157,7 @@ static int open_tables(DbFile *file, bool writes, MDB_txn **txn) {
     for (CacheTable table = 0; table < TABLE_COUNT && !status; table++)
         status = mdb_dbi_open(*txn, TABLE_NAMES[table], is_new ? MDB_CREATE : 0, &file->tables[table]);
     if (status)
-        return status == MDB_NOTFOUND ? MDB_CORRUPTED : status;
+        return must_be_found(status);
     status = mdb_txn_commit(*txn);
     *txn = NULL;
     return status;
@@ -156,6 +184,7 @@ typedef struct {
     size_t map_size;
     int status;
     MDB_txn *txn;
+    Snapshot snapshot; // no later than the one in which the tables were looked up
 } Opening;
 
 static void run_open(void *context) {
@@ -174,20 +203,26 @@ static void run_open(void *context) {
         status =
             mdb_env_open(file->env, opening->path, FLAGS[opening->access] | MDB_NOTLS | MDB_NORDAHEAD, 0600);
     }
-    if (!status)
+    if (!status) {
+        opening->snapshot = (Snapshot){file, .commit = latest(file).me_last_txnid};
         status = check_length(file);
-    opening->status = status ? status : open_tables(file, opening->access != DB_READ, &opening->txn);
+    }
+    if (!status)
+        status = open_tables(file, opening->access != DB_READ, &opening->txn);
+    opening->status = status == MDB_MAP_RESIZED ? LMDB_GROWN : status;
 }
 
 int lmdb_open(DbFile *file, const char *path, DbAccess access, size_t map_size) {
     *file = (DbFile){0};
-    Opening opening = {file, path, access, map_size, MDB_CORRUPTED, NULL};
+    Opening opening = {file, path, access, map_size, .status = MDB_CORRUPTED};
     if (access == DB_READ)
         trap_read(run_open, &opening);
     else
         run_open(&opening);
     if (opening.txn)
         mdb_txn_abort(opening.txn);
+    if (access == DB_READ && opening.snapshot.file)
+        opening.status = judge_read(&opening.snapshot, opening.status);
     if (opening.status)
         lmdb_close(file);
     return opening.status;
@@ -201,6 +236,52 @@ void lmdb_close(DbFile *file) {
 
 int lmdb_copy(int fd, void *file) {
     return mdb_env_copyfd2(((DbFile *)file)->env, fd, MDB_CP_COMPACT);
+}
+
+// A record of the free list is a count, and then that many page numbers in falling order.
+static int punch_pages(int fd, size_t page_size, const MDB_val *record) {
+    Bytes copy = {0}; // which is aligned
+    bytes_append(&copy, record->mv_data, record->mv_size);
+    const size_t *pages = (const size_t *)copy.data;
+    int status = copy.size >= sizeof *pages && pages[0] < copy.size / sizeof *pages ? 0 : MDB_CORRUPTED;
+    for (size_t i = 1, run = 1; !status && i <= pages[0]; i++, run++) {
+        if (i < pages[0] && pages[i + 1] == pages[i] - 1)
+            continue;
+        if (pages[i] < META_PAGES)
+            status = MDB_CORRUPTED;
+        else if (fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)(pages[i] * page_size),
+                           (off_t)(run * page_size)) != 0)
+            status = errno;
+        run = 0;
+    }
+    bytes_free(&copy);
+    return status;
+}
+
+// Only the pages that the next commit could overwrite, so readers need no other check than for that.
+int lmdb_punch_free_pages(const DbFile *file) {
+    int fd;
+    MDB_stat root;
+    mdb_env_stat(file->env, &root);
+    if (mdb_env_get_fd(file->env, &fd) != 0 ||
+        fdatasync(fd) != 0) // an older commit may be all that is on disk
+        return errno;
+    Txn txn = {.file = file};
+    if (!step(&txn, mdb_txn_begin(file->env, NULL, MDB_RDONLY, &txn.inner)))
+        return txn.status;
+    if (latest(file).me_numreaders > 1) // another program, such as mdb_copy, may hold any snapshot
+        txn.status = EBUSY;
+    step(&txn, mdb_cursor_open(txn.inner, FREE_LIST, &txn.cursor));
+    for (MDB_val name, record;
+         !txn.status && step(&txn, mdb_cursor_get(txn.cursor, &name, &record, MDB_NEXT));) {
+        size_t freed_by;
+        memcpy(&freed_by, name.mv_data, sizeof freed_by);
+        if (freed_by < mdb_txn_id(txn.inner))
+            txn.status = punch_pages(fd, root.ms_psize, &record);
+    }
+    close_cursor(&txn);
+    mdb_txn_abort(txn.inner);
+    return txn.status;
 }
 
 static MDB_val value_of_key(const Key *key) {
@@ -230,8 +311,7 @@ void txn_put(Txn *txn, CacheTable table, const Key *key, const Bytes *item) {
     Bytes sealed = {0};
     item_seal(table, key, item, &sealed);
     MDB_val name = value_of_key(key), value = {sealed.size, sealed.data};
-    int status = mdb_put(txn->inner, txn->file->tables[table], &name, &value, 0);
-    step(txn, status == MDB_NOTFOUND ? MDB_CORRUPTED : status);
+    step(txn, must_be_found(mdb_put(txn->inner, txn->file->tables[table], &name, &value, 0)));
     bytes_free(&sealed);
 }
 

@@ -10,10 +10,11 @@
 enum {
     LMDB_FULL = -1,      // the map is
     LMDB_GROWN = -2,     // past the map of this reader, which must open it again
-    LMDB_OVERTAKEN = -3, // what was read may have been overwritten meanwhile
+    LMDB_OVERTAKEN = -3, // what was read or written may have been overwritten meanwhile
 };
 
 bool lmdb_is_damage(int status);
+bool lmdb_lacks_room(int status); // on the disk, as far as it can tell
 const char *lmdb_describe(int status);
 
 typedef struct {
@@ -35,12 +36,16 @@ void lmdb_close(DbFile *file);
 // Writes a DbFile without its free pages.
 int lmdb_copy(int fd, void *file);
 
+// Gives the free pages' room back to the file system, and needs none. Only the writer may, between commits.
+int lmdb_punch_free_pages(const DbFile *file);
+
 // After its first failure a transaction's calls do nothing.
 typedef struct {
     const DbFile *file;
     struct MDB_txn *inner;
     int status;
     size_t damaged_items;
+    bool is_proved; // a read sets it if what it has found is right from whatever snapshot it came
     // Held here, so that an abandoned read leaks neither.
     struct MDB_cursor *cursor;
     Bytes scanned;

@@ -16,14 +16,13 @@ enum {
     URGENT_FLUSH_MS = 5000,
 };
 
-static void flush_uses(void *context) {
-    Daemon *daemon = context;
-    if (cache_flush(daemon->cache))
-        cache_sync(daemon->cache);
+static void sync_cache(void *context) {
+    cache_sync(((Daemon *)context)->cache, &(Error){0}); // a kernel that is lost is compiled again
 }
 
-static void sync_cache(void *context) {
-    cache_sync(((Daemon *)context)->cache);
+static void flush_uses(void *context) {
+    if (cache_flush(((Daemon *)context)->cache))
+        sync_cache(context);
 }
 
 static void tend_cache(Daemon *daemon, uint64_t now) {

@@ -20,22 +20,25 @@
 #include <unistd.h>
 
 #define RESTARTED "WEFTD_RESTARTED"
+#define ON_SAME_FILE "same-file"
 
 enum { WANTED_DESCRIPTORS = 8192, REAPING_TRIES = 200 };
 
-static char **start_arguments, **start_environment;
+static char **start_arguments, **start_environment, **restart_entry;
 static char start_folder[PATH_MAX];
 static int ready_pipe = -1;
 static atomic_bool stopping;
 
 // In a signal handler. Every descriptor closes on exec, which lets go of the locks and ends the workers.
-static void start_over(void) {
-    static const char MESSAGE[] =
-        "weftd: LMDB crashed on the cache's file, which is set aside as " FOLDER_ASIDE "\n";
-    if (write(log_descriptor(), MESSAGE, sizeof MESSAGE - 1) < 0 || chdir(start_folder) != 0)
+static void start_over(bool is_set_aside) {
+    const char *message =
+        is_set_aside ? "weftd: LMDB crashed on the cache's file again: it is set aside as " FOLDER_ASIDE "\n"
+                     : "weftd: LMDB crashed while it wrote to the cache\n";
+    if (write(log_descriptor(), message, strlen(message)) < 0 || chdir(start_folder) != 0)
         errno = 0; // neither is a reason to stay down
     if (stopping)
         _exit(0);
+    *restart_entry = is_set_aside ? RESTARTED "=" : RESTARTED "=" ON_SAME_FILE;
     execve("/proc/self/exe", start_arguments, start_environment);
 }
 
@@ -49,7 +52,7 @@ static void remember_start(char **arguments) {
         count++;
     start_environment = must(calloc(count + 2, sizeof *environ));
     memcpy(start_environment, environ, count * sizeof *environ);
-    start_environment[count] = RESTARTED "=1";
+    restart_entry = &start_environment[count];
     start_arguments = arguments;
     if (!getcwd(start_folder, sizeof start_folder))
         start_folder[0] = '\0';
@@ -79,11 +82,13 @@ void process_prepare(char **arguments) {
         limit.rlim_cur = limit.rlim_max < WANTED_DESCRIPTORS ? limit.rlim_max : WANTED_DESCRIPTORS;
         setrlimit(RLIMIT_NOFILE, &limit);
     }
-    if (getenv(RESTARTED))
+    const char *restarted = getenv(RESTARTED);
+    bool has_crashed = restarted && strcmp(restarted, ON_SAME_FILE) == 0;
+    if (restarted)
         reap_old_workers();
     unsetenv(RESTARTED);
     remember_start(arguments);
-    trap_install(start_over);
+    trap_install(start_over, has_crashed);
 }
 
 void process_close_from(int first) {

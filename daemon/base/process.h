@@ -14,7 +14,7 @@ bool process_detach(Error *error);
 // Lets the parent go, and sends standard error to the log from now on.
 void process_announce(void);
 
-// From now on a crash in LMDB only sets the file aside: the daemon was stopping anyway.
+// From now on a crash in LMDB ends the process: the daemon was stopping anyway.
 void process_stay_down(void);
 
 // Closes every descriptor from `first` up.

@@ -49,6 +49,13 @@ static void read_and_bind(void *context) {
         bind_values(binding);
 }
 
+static bool find_record(Cache *cache, const Key *key, Entry *entry) {
+    if (cache_get_record(cache, key, entry))
+        return true;
+    cache_refresh(cache);
+    return cache_get_record(cache, key, entry);
+}
+
 void bind_launch(Call *call) {
     Daemon *daemon = call->daemon;
     const char *text = call_text(call, "key");
@@ -61,8 +68,7 @@ void bind_launch(Call *call) {
     binding->call = call;
     fail(&binding->error, ERROR_NOT_CACHED, "key",
          "no kernel has this key; if it was evicted, compile it again");
-    if (!cache_get_record(daemon->cache, &key, &binding->entry) &&
-        !(cache_refresh(daemon->cache) && cache_get_record(daemon->cache, &key, &binding->entry))) {
+    if (!find_record(daemon->cache, &key, &binding->entry)) {
         after_binding(binding);
         return;
     }

@@ -25,6 +25,7 @@ typedef struct BundleStream {
     CacheCursor cursor;
     BundleWriter writer;
     size_t entries, tunings;
+    uint64_t failed_reads; // the cache's count when it began
 } BundleStream;
 
 static void stream_free(BundleStream *stream) {
@@ -90,6 +91,7 @@ void bundles_export_begin(Call *call) {
     }
     BundleStream *stream = begin_stream(call->connection, -1);
     stream->cursor.table = TABLE_RECORD;
+    stream->failed_reads = cache_failed_reads(call->daemon->cache);
     stream->targets = must(calloc(json_array_size(names) + 1, sizeof(Target)));
     for (size_t i = 0; i < json_array_size(names); i++) {
         const char *name = json_string_value(json_array_get(names, i));
@@ -174,6 +176,13 @@ static void make_piece(void *context) {
 static void send_piece(void *context) {
     BundleStream *stream = context;
     Call *call = stream->call;
+    if (cache_failed_reads(call->daemon->cache) != stream->failed_reads) {
+        end_stream(call->connection);
+        call_refuse(
+            call, ERROR_IO, NULL,
+            "nothing was exported, since part of the cache could not be read; run `weft cache verify`");
+        return;
+    }
     Bytes piece = stream->piece;
     bool done = stream->written && !stream->writer.out.size;
     json_t *fields = json_pack("{s:b}", "done", done);

@@ -174,9 +174,7 @@ static void serve(Call *call) {
     }
     Record wanted = lookup_wanted(call);
     Entry entry;
-    if (!call->progress.recompiles &&
-        (lookup_entry(call, &wanted, &entry) ||
-         (cache_refresh(daemon->cache) && lookup_entry(call, &wanted, &entry)))) {
+    if (!call->progress.recompiles && lookup_entry(call, &wanted, &entry)) {
         daemon->flush_due |= cache_touch(daemon->cache, &entry.key);
         deliver(call, &entry);
         entry_free(&entry);

@@ -71,7 +71,7 @@ static bool scan_for(const Call *call, const Record *wanted, Fit fit, Entry *bes
     return best->code.size;
 }
 
-bool lookup_entry(Call *call, const Record *wanted, Entry *entry) {
+static bool look_once(Call *call, const Record *wanted, Entry *entry) {
     Daemon *daemon = call->daemon;
     Key key = record_key(&call->request_key, wanted);
     if (*wanted->compiler && cache_get_record(daemon->cache, &key, entry)) {
@@ -81,6 +81,13 @@ bool lookup_entry(Call *call, const Record *wanted, Entry *entry) {
     }
     return scan_for(call, wanted, FITS, entry) || (daemon->options.any_generator && has_no_compiler(call) &&
                                                    scan_for(call, wanted, OTHER_GENERATOR, entry));
+}
+
+bool lookup_entry(Call *call, const Record *wanted, Entry *entry) {
+    if (look_once(call, wanted, entry))
+        return true;
+    cache_refresh(call->daemon->cache);
+    return look_once(call, wanted, entry);
 }
 
 static void describe_near_miss(const Call *call, const Record *record, Fit fit, char *text, size_t size) {

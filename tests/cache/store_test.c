@@ -4,6 +4,7 @@
 #include "tests/support/support.h"
 
 #include <criterion/criterion.h>
+#include <lmdb.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -72,16 +73,20 @@ typedef struct {
     size_t seen;
 } Race;
 
-// The first time, another writer commits in the middle of it.
-static void read_slowly(Txn *txn, void *context) {
-    Race *race = context;
+static void commit_some(Race *race) {
     Error error;
-    for (int i = 0; race->runs == 0 && i < race->commits; i++) {
+    for (int i = 0; i < race->commits; i++) {
         Entry entry = entry_number(++race->next);
         cr_assert(store_put(race->writer, &entry, ORIGIN_COMPILED, &error), "%s", error.message);
         entry_free(&entry);
     }
-    race->runs++;
+}
+
+// The first time, another writer commits in the middle of it.
+static void read_slowly(Txn *txn, void *context) {
+    Race *race = context;
+    if (race->runs++ == 0)
+        commit_some(race);
     race->seen = txn_count(txn, TABLE_RECORD);
 }
 
@@ -90,8 +95,9 @@ Test(store, a_read_is_repeated_once_its_pages_may_have_been_reused) {
     Race race = {.writer = store_new(&options)};
     Db *reader = db_new(&options);
     Error error;
-    trap_install(abort);
-    cr_assert(store_prepare(race.writer, &error) && db_refresh(reader));
+    trap_install(NULL, false);
+    cr_assert(store_prepare(race.writer, &error));
+    db_refresh(reader);
     for (race.commits = 0; race.commits < 8; race.commits++) {
         int before = race.next;
         race.runs = 0;
@@ -100,5 +106,69 @@ Test(store, a_read_is_repeated_once_its_pages_may_have_been_reused) {
         cr_assert_eq(race.seen, (size_t)(race.commits < 2 ? before : race.next));
     }
     db_free(reader);
+    store_close(race.writer);
+}
+
+// The linker sends the store's calls of two functions through these.
+static Race *after_each_get, *before_next_table;
+
+// NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp)
+__typeof__(mdb_get) __real_mdb_get, __wrap_mdb_get;
+__typeof__(mdb_dbi_open) __real_mdb_dbi_open, __wrap_mdb_dbi_open;
+
+int __wrap_mdb_get(MDB_txn *txn, MDB_dbi dbi, MDB_val *key, MDB_val *data) {
+    int status = __real_mdb_get(txn, dbi, key, data);
+    Race *race = after_each_get;
+    after_each_get = NULL;
+    if (race)
+        commit_some(race);
+    after_each_get = race;
+    return status;
+}
+
+int __wrap_mdb_dbi_open(MDB_txn *txn, const char *name, unsigned flags, MDB_dbi *dbi) {
+    Race *race = before_next_table;
+    before_next_table = NULL;
+    if (race)
+        commit_some(race);
+    return __real_mdb_dbi_open(txn, name, flags, dbi);
+}
+// NOLINTEND(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp)
+
+// As when another daemon prunes: two of its commits take less time than copying a large code object.
+Test(store, a_large_item_is_served_beside_a_writer_that_never_rests) {
+    DbOptions options = {scratch_path(""), 8 * LIMIT, false, refuse_notice};
+    Race race = {.writer = store_new(&options), .commits = 2};
+    CacheStore *reader = store_new(&options);
+    Entry large = entry_number(0);
+    Bytes code = {0};
+    Error error;
+    trap_install(NULL, false);
+    cr_assert(store_put(race.writer, &large, ORIGIN_COMPILED, &error) && store_prepare(reader, &error));
+    after_each_get = &race;
+    cr_assert(store_get(reader, TABLE_CODE, &large.code_key, &code));
+    after_each_get = NULL;
+    cr_assert(code.size == large.code.size && memcmp(code.data, large.code.data, code.size) == 0);
+    bytes_free(&code);
+    entry_free(&large);
+    store_close(reader);
+    store_close(race.writer);
+}
+
+Test(store, a_reader_that_is_overtaken_as_it_opens_the_file_sees_no_damage) {
+    DbOptions options = {scratch_path(""), LIMIT, false, refuse_notice};
+    Race race = {.writer = store_new(&options)};
+    Error error;
+    trap_install(NULL, false);
+    cr_assert(store_prepare(race.writer, &error));
+    for (race.commits = 1; race.commits < 10; race.commits++) {
+        Db *reader = db_new(&options);
+        before_next_table = &race;
+        race.runs = 1;
+        db_refresh(reader);
+        cr_assert(!db_is_suspect(reader) && db_read(reader, read_slowly, &race), "%d commits", race.commits);
+        cr_assert_eq(race.seen, (size_t)race.next);
+        db_free(reader);
+    }
     store_close(race.writer);
 }

@@ -2,6 +2,7 @@
 #include "tests/daemon/kit.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 
 // Makes a stopped cache of kernels `first` to `last` under that name, and a bundle of them beside it.
 static Service make_backup(const char *name, int first, int last) {
@@ -71,6 +72,105 @@ Test(operating, a_restore_that_is_half_done_is_neither_damage_nor_written_to) {
     cr_assert(write(copy, backup + 12288, size - 12288) == (ssize_t)size - 12288 && close(copy) == 0);
     cr_assert(peer_receive(&rig.peer) && !rig.peer.error.code);
     assert_holds_after_a_kill(&rig, 1, 11);
+    rig_stop(&rig);
+}
+
+static Rig start_with_meddler(const char *name) {
+    setenv("LD_PRELOAD", BUILD_DIR "/tests/libmeddler.so", 1);
+    setenv("ASAN_OPTIONS", "verify_asan_link_order=0", 1);
+    Rig rig = rig_start(name, NO_FLAGS);
+    unsetenv("LD_PRELOAD");
+    return rig;
+}
+
+static void meddle(const char *when, const char *script) {
+    file_write(text_of("%s/%s", getenv("STAND_IN_FOLDER"), when), script, strlen(script));
+}
+
+// A daemon that has crashed in a write starts over, and the client asks again.
+static void compile_despite_restarts(Rig *rig, int n) {
+    while (!peer_send(&rig->peer, COMPILE_N, n, n) || !peer_try_receive(&rig->peer)) {
+        peer_close(&rig->peer);
+        WAIT_UNTIL(service_answers(&rig->service));
+        rig->peer = peer_connect(&rig->service);
+    }
+}
+
+static void assert_keeps(Rig *rig, int first, int last) {
+    cr_assert_not(file_exists(text_of("%s/data.mdb.damaged-1", rig->service.cache)));
+    rig_kill(rig);
+    rig_resume(rig, NO_FLAGS);
+    cr_assert_eq(compile_range(&rig->peer, first, last, NULL), last - first + 1);
+    rig_stop(rig);
+}
+
+Test(operating, a_backup_that_arrives_in_the_middle_of_a_write_is_kept) {
+    Service backup = make_backup("backup", 1, 10);
+    for (int way = 0; way < 3; way++) {
+        Rig rig = start_with_meddler(text_of("%d", way));
+        compile_range(&rig.peer, 50, way == 1 ? 90 : 50, NULL); // a larger file than the backup, or a smaller
+        meddle(way == 2 ? "at-copy" : "at-put",
+               text_of("cp %s/data.mdb %s", backup.cache, rig.service.cache));
+        if (way == 2)
+            peer_ok(&rig.peer, "{'method':'cache_prune'}");
+        compile_despite_restarts(&rig, 11);
+        assert_keeps(&rig, 1, 11);
+    }
+}
+
+// `cp backup/* folder` empties it for a moment, just after it has let go of the data.
+Test(operating, lmdbs_lock_file_emptied_in_the_middle_of_a_write_is_no_damage) {
+    Rig rig = start_with_meddler("a");
+    compile_range(&rig.peer, 1, 10, NULL);
+    meddle("at-put", text_of(": >%s/lock.mdb", rig.service.cache));
+    compile_despite_restarts(&rig, 11);
+    assert_keeps(&rig, 1, 11);
+}
+
+// As when one of LMDB's own tools was stopped while it set that file up.
+Test(operating, a_spoiled_lock_file_that_another_program_holds_is_no_damage) {
+    Rig rig = rig_start("a", NO_FLAGS);
+    compile_range(&rig.peer, 1, 10, NULL);
+    int held = open(text_of("%s/lock.mdb", rig.service.cache), O_RDWR | O_TRUNC | O_CLOEXEC);
+    cr_assert_eq(fcntl(held, F_SETLK, &(struct flock){.l_type = F_RDLCK, .l_len = 1}), 0);
+    cr_assert(!compile_n(&rig.peer, 11) && rig_logged(&rig, "lock.mdb") == 1);
+    close(held);
+    compile_n(&rig.peer, 12);
+    assert_keeps(&rig, 1, 12);
+}
+
+Test(operating, a_verify_does_not_blame_the_file_for_a_restore_that_has_since_finished) {
+    Rig rig = rig_start("a", NO_FLAGS);
+    compile_range(&rig.peer, 1, 10, NULL);
+    size_t size;
+    const char *path = text_of("%s/data.mdb", rig.service.cache), *backup = file_read(path, &size);
+    int lock = open(text_of("%s/writer.lock", rig.service.cache), O_RDWR | O_CLOEXEC);
+    cr_assert(flock(lock, LOCK_EX) == 0 && truncate(path, 8192) == 0 && !has_kernel(&rig, 1));
+    file_write(path, backup, size);
+    peer_ok(&rig.peer, "{'method':'cache_verify'}");
+    cr_assert(peer_number(&rig.peer, "checked") == 10 && peer_number(&rig.peer, "damaged") == 0);
+    close(lock);
+    rig_stop(&rig);
+}
+
+Test(operating, an_export_that_could_not_read_everything_fails) {
+    Rig rig = rig_start("a", NO_FLAGS);
+    compile_range(&rig.peer, 1, 10, NULL);
+    peer_ok(&rig.peer, "{'method':'export_begin'}");
+    cr_assert_eq(truncate(text_of("%s/data.mdb", rig.service.cache), 8192), 0);
+    peer_call(&rig.peer, "{'method':'export_read'}");
+    ASSERT_ERROR(&rig.peer, ERROR_IO, "could not be read");
+    rig_stop(&rig);
+}
+
+Test(operating, an_import_or_a_tuned_plan_that_the_disk_does_not_confirm_is_an_error) {
+    make_backup("backup", 1, 2);
+    Rig rig = start_with_meddler("a");
+    meddle("fail-sync", "");
+    import_file(&rig.peer, scratch_path("backup.weft"));
+    ASSERT_ERROR(&rig.peer, ERROR_IO, "Input/output error");
+    peer_call(&rig.peer, "{'method':'record_plan','device':'d','plan':'plain'," KERNEL_N "}", 1);
+    ASSERT_ERROR(&rig.peer, ERROR_IO, "Input/output error");
     rig_stop(&rig);
 }
 

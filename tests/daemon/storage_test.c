@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
+#include <sys/statvfs.h>
 
 static const char *data_of(const Rig *rig) {
     return text_of("%s/data.mdb", rig->service.cache);
@@ -176,7 +177,7 @@ Test(storage, a_limit_on_file_sizes) {
 static void mount_small_disk(const char *folder) {
     mkdir(folder, 0700);
     if (unshare(CLONE_NEWNS) != 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0 ||
-        mount("tmpfs", folder, "tmpfs", 0, "size=6m,mode=700") != 0)
+        mount("tmpfs", folder, "tmpfs", 0, "size=8m,mode=700") != 0)
         SKIP("this user cannot mount a small file system");
 }
 
@@ -236,15 +237,32 @@ Test(storage, a_disk_that_is_full_from_the_start) {
     rig_stop(&rig);
 }
 
-Test(storage, a_prune_on_a_full_disk_fails_until_it_can_free_the_room) {
+static int64_t room_on(const char *folder) {
+    struct statvfs disk;
+    cr_assert_eq(statvfs(folder, &disk), 0);
+    return (int64_t)(disk.f_bavail * disk.f_frsize);
+}
+
+// At first there is no room for a copy of what is left.
+Test(storage, a_prune_frees_room_on_a_full_disk) {
+    static uint64_t prints[301];
     mount_small_disk(scratch_path("a"));
     Rig rig = start_on_small_disk();
-    compile_range(&rig.peer, 1, 100, NULL);
-    fill_disk(scratch_path("a/ballast"));
-    peer_call(&rig.peer, "{'method':'cache_prune','max_bytes':0}");
-    ASSERT_ERROR(&rig.peer, ERROR_IO, "No space left");
-    cr_assert_eq(truncate(scratch_path("a/ballast"), size_of(scratch_path("a/ballast")) - 200000), 0);
-    prune(&rig, ",'max_bytes':0");
-    cr_assert(rig_stat(&rig, "entries") == 0 && size_of(data_of(&rig)) < 50000);
+    compile_range(&rig.peer, 1, 200, prints);
+    peer_ok(&rig.peer, "{'method':'record_plan','device':'d','plan':'plain'," KERNEL_N "}", 1);
+    prune(&rig, "");
+    compile_range(&rig.peer, 201, 300, prints);
+    for (int bytes = 2400000; bytes >= 0; bytes -= 1200000) {
+        fill_disk(scratch_path(text_of("a/ballast-%d", bytes)));
+        int64_t before = rig_stat(&rig, "bytes");
+        cr_assert_gt(prune(&rig, text_of(",'max_bytes':%d", bytes)), 0);
+        cr_assert_gt(room_on(rig.service.cache), (before - bytes) / 2, "down to %d bytes", bytes);
+        int left = (int)rig_stat(&rig, "entries");
+        peer_ok(&rig.peer, "{'method':'cache_verify'}");
+        cr_assert(peer_number(&rig.peer, "checked") == left + 1 && peer_number(&rig.peer, "damaged") == 0);
+        cr_assert_eq(has_kernel(&rig, 300) && kernel_print(&rig.peer) == prints[300], bytes > 0);
+    }
+    cr_assert(rig_stat(&rig, "tuned_plans") == 1 && size_of(data_of(&rig)) < 50000);
+    cr_assert(!compile_n(&rig.peer, 1) && rig_logged(&rig, "warning") == 0);
     rig_stop(&rig);
 }
