@@ -11,8 +11,6 @@ configure_file(weft.h ${PROJECT_BINARY_DIR}/include/weft.h COPYONLY)
 
 add_library(weft SHARED ${objects})
 target_link_libraries(weft PRIVATE weft_protocol weft_generator ${CMAKE_DL_LIBS} Threads::Threads)
-# The thread that makes tiers outlives a dlclose.
-target_link_options(weft PRIVATE LINKER:-z,nodelete)
 target_link_options(weft PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/weft.map LINKER:-Bsymbolic-functions)
 set_target_properties(weft PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/weft.map)
 target_include_directories(weft INTERFACE $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)

@@ -25,7 +25,7 @@ static bool begin(const weft_options *options, Channel *channel, Error *error) {
     return paths_check_socket(options->socket, error);
 }
 
-// SOCKET.RELEASE+HASH; or, where that is too long, a hash of that name in the same folder.
+// SOCKET.RELEASE+HASH; or, where that is too long, as much of a hash of that name as fits in the same folder.
 static bool move_beside(Channel *channel, Error *error) {
     char path[2 * SOCKET_PATH_SIZE];
     if (snprintf(path, sizeof path, "%s." RELEASE_PREFIX "%.8s", channel->path, JIT_GENERATOR) >=
@@ -33,7 +33,9 @@ static bool move_beside(Channel *channel, Error *error) {
         uint32_t hash = 2166136261U; // FNV-1a
         for (const char *c = path; *c; c++)
             hash = (hash ^ (unsigned char)*c) * 16777619U;
-        snprintf(basename(path), 9, "%08x", hash);
+        char *name = basename(path);
+        size_t room = SOCKET_PATH_SIZE - (size_t)(name - path);
+        snprintf(name, room < sizeof "12345678" ? room : sizeof "12345678", "%08x", hash);
     }
     if (!paths_check_socket(path, error))
         return false;
@@ -88,7 +90,7 @@ bool channel_divert(Channel *channel, int64_t deadline, Error *error) {
     }
     channel->takes_any_release = true;
     channel->omits_toolchain = !knows_toolchains;
-    return start == AUTOSTART_IMPOSSIBLE;
+    return channel->is_beside || (start == AUTOSTART_IMPOSSIBLE && error->code == ERROR_NO_DAEMON);
 }
 
 void channel_close(Channel *channel) {

@@ -130,31 +130,61 @@ bool toolchain_packaged_runtime(char path[PATH_MAX]) {
     return try_packages(&(Hunt){FILES, 1, INT_MAX, path}, VENDOR_AMD, secure_getenv(PACKAGES_VARIABLE));
 }
 
+enum { FIRST_CAPACITY = 512 };
+
 typedef struct {
     char *text;
-    size_t size;
+    size_t size, capacity;
     bool failed;
 } Description;
 
-static void append(Description *description, const char *name, const char *folder, const char *value) {
-    size_t size = strlen(name) + strlen(folder) + strlen(value) + 3;
-    char *longer = realloc(description->text, description->size + size);
-    description->failed |= !longer;
-    if (!longer)
-        return;
-    char *end = stpcpy(stpcpy(stpcpy(longer + description->size, name), "="), folder);
-    end = stpcpy(stpcpy(end, *folder ? "/" : ""), value);
-    description->text = longer;
-    description->size = (size_t)(end + 1 - longer);
+// The toolchain goes with every call, so this grows in few steps.
+static void append_text(Description *description, const char *text, size_t size) {
+    if (description->size + size > description->capacity) {
+        size_t capacity = 2 * (description->size + size) + FIRST_CAPACITY;
+        char *longer = realloc(description->text, capacity);
+        description->failed |= !longer;
+        if (!longer)
+            return;
+        description->text = longer;
+        description->capacity = capacity;
+    }
+    memcpy(description->text + description->size, text, size);
+    description->size += size;
 }
 
-// The daemon works in another folder. A bare name is for the loader or PATH to find, unless it is a file
-// here.
-static void append_path(Description *description, const char *name, const char *path) {
+// The daemon works in another folder.
+static void append_working_folder(Description *description) {
     char here[PATH_MAX];
-    bool is_relative =
-        *path != '/' && (strchr(path, '/') || access(path, F_OK) == 0) && getcwd(here, sizeof here);
-    append(description, name, is_relative ? here : "", path);
+    if (!getcwd(here, sizeof here))
+        return;
+    append_text(description, here, strlen(here));
+    append_text(description, "/", 1);
+}
+
+// Appends as much of a search path as must change, and returns the rest. An empty entry stays: it is nearly
+// always a stray colon, and would make another toolchain of each working folder.
+static const char *anchor_entries(Description *description, const char *list) {
+    const char *rest = list;
+    for (const char *entry = list; *entry; entry += *entry == ':') {
+        if (*entry != '/' && *entry != ':') {
+            append_text(description, rest, (size_t)(entry - rest));
+            append_working_folder(description);
+            rest = entry;
+        }
+        entry = strchrnul(entry, ':');
+    }
+    return rest;
+}
+
+static void append(Description *description, const char *name, SettingKind kind, const char *value) {
+    append_text(description, name, strlen(name));
+    append_text(description, "=", 1);
+    if (kind == SETTING_SEARCH)
+        value = anchor_entries(description, value);
+    else if (kind <= SETTING_PLACE && toolchain_is_relative(value))
+        append_working_folder(description);
+    append_text(description, value, strlen(value) + 1);
 }
 
 static void append_stamp(Description *description, const char *path) {
@@ -164,7 +194,7 @@ static void append_stamp(Description *description, const char *path) {
         return;
     snprintf(stamp, sizeof stamp, "%lx-%lx-%lx", (long)file.st_ino, (long)file.st_mtim.tv_sec,
              (long)file.st_mtim.tv_nsec);
-    append(description, TOOLCHAIN_STAMP, "", stamp);
+    append(description, TOOLCHAIN_STAMP, SETTING_OTHER, stamp);
 }
 
 bool toolchain_describe(const ToolchainNeed *need, char **text, size_t *size, Error *error) {
@@ -174,15 +204,12 @@ bool toolchain_describe(const ToolchainNeed *need, char **text, size_t *size, Er
         const char *value = setting->vendors & 1U << need->vendor ? secure_getenv(setting->name) : NULL;
         if (!value || !*value)
             continue;
-        if (setting->kind == SETTING_COMPILER || setting->kind == SETTING_PLACE)
-            append_path(&description, setting->name, value);
-        else
-            append(&description, setting->name, "", value);
+        append(&description, setting->name, setting->kind, value);
         compiler = setting->kind == SETTING_COMPILER ? value : compiler;
     }
     char found[PATH_MAX];
     if (!compiler && need->vendor != VENDOR_HOST && find_library(need, found))
-        append_path(&description, TOOLCHAIN_FOUND, compiler = found);
+        append(&description, TOOLCHAIN_FOUND, SETTING_PLACE, compiler = found);
     if (compiler)
         append_stamp(&description, compiler);
     *text = description.text;

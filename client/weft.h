@@ -302,7 +302,7 @@ WEFT_API weft_status weft_prefetch(const char *json, const weft_options *options
 WEFT_API weft_status weft_kernel_load(weft_kernel *kernel, int device, weft_error *error);
 
 // Unloads the kernel from every device. Its launches must have finished, graphs that captured it must not be
-// run again, and no other call on it may be running. NULL is ignored.
+// run again, and no other call on it may be running. It does not wait for a tier's compile. NULL is ignored.
 WEFT_API void weft_kernel_free(weft_kernel *kernel);
 
 // Both results belong to the kernel and last as long as it does. Any thread.
@@ -339,9 +339,8 @@ typedef struct weft_tensor {
     const char *dtype;      // as in a request. For B, NULL means A's
     int rank;               // for B, 0 means A's
     const int64_t *extents; // for B, NULL means those that its modes have in A
-    const int64_t
-        *strides;         // in elements, and not negative. NULL means packed, in the order that the flags say
-    const int32_t *modes; // distinct labels, such as 'n', 'c', 'h', 'w'. NULL means 0, 1, 2 and so on
+    const int64_t *strides; // in elements, and not negative. NULL means packed, in the flags' order
+    const int32_t *modes;   // distinct labels, such as 'n', 'c', 'h', 'w'. NULL means 0, 1, 2 and so on
 } weft_tensor;
 
 enum {

@@ -12,7 +12,7 @@ module weft
     private
     public :: weft_compile, weft_compile_permute, weft_launch, weft_permute, weft_kernel_load, weft_kernel_free
     public :: weft_request_new, weft_request_free, weft_view, weft_child, weft_append_child, weft_transform
-    public :: weft_set, weft_append, weft_value
+    public :: weft_set, weft_append, weft_value, weft_wait_for_tiers
 
     ! For the `flags` of weft_compile, of weft_compile_permute, and of weft_launch.
     integer, parameter, public :: WEFT_CACHE_ONLY = 1, WEFT_NO_AUTOSTART = 2, WEFT_TIERS = 4
@@ -40,9 +40,11 @@ module weft
         integer(c_size_t) :: bytes = -1
     end type
 
-    ! weft_value(n) for an int variable, and weft_value(x) with a double precision x for a float one.
-    type, bind(c) :: weft_value
-        integer(c_int64_t), private :: bits
+    ! weft_value(x), of an integer or a double precision x. An int variable takes only an integer.
+    type :: weft_value
+        private
+        logical :: is_real
+        integer(c_int64_t) :: bits
     end type
 
     type, bind(c) :: c_error
@@ -67,6 +69,12 @@ module weft
         integer(c_int) :: buffer, rank
         type(c_ptr) :: dtype
         logical(c_bool) :: is_linear, is_valid_everywhere, has_variables, assumes_row_major
+    end type
+
+    type, bind(c) :: c_variable_info
+        type(c_ptr) :: name
+        integer(c_int64_t) :: min, max, multiple
+        logical(c_bool) :: is_float
     end type
 
     interface weft_value
@@ -162,6 +170,17 @@ module weft
             type(c_ptr), value :: layout
             integer(c_int), value :: view
         end function
+        type(c_ptr) function c_variable_at(layout, variable) bind(c, name='weft_variable_at')
+            import
+            type(c_ptr), value :: layout
+            integer(c_int), value :: variable
+        end function
+        type(c_ptr) function c_kernel_layout(kernel) bind(c, name='weft_kernel_layout')
+            import
+            type(c_ptr), value :: kernel
+        end function
+        subroutine weft_wait_for_tiers() bind(c)
+        end subroutine
         integer(c_int) function c_compile(json, options, kernel, error) bind(c, name='weft_compile')
             import
             character(kind=c_char), intent(in) :: json(*)
@@ -189,7 +208,7 @@ module weft
             import
             type(c_ptr), value :: kernel, stream
             type(weft_buffer), intent(in) :: buffers(*)
-            type(weft_value), intent(in), optional :: values(*)
+            integer(c_int64_t), intent(in) :: values(*)
             integer(c_size_t), value :: buffer_count, value_count
             integer(c_int32_t), value :: flags
             type(c_error), intent(inout) :: error
@@ -267,14 +286,19 @@ contains
         type(c_tensor) :: a, b
         type(c_error) :: error
         integer :: rank, k, own_flags, status
+        character(60) :: fault
         logical :: fits
 
         rank = size(extents)
+        fault = ''
+        if (.not. all([(any(order == k), k=1, rank)])) &
+            write (fault, '(a, i0, a)') 'the order must hold each of 1 to ', rank, ' once'
         fits = size(order) == rank
         if (present(a_strides)) fits = fits .and. size(a_strides) == rank
         if (present(b_strides)) fits = fits .and. size(b_strides) == rank
-        if (.not. fits) then
-            status = refuse(error, INVALID_ARGUMENT, 'the extents, the order and any strides must be of one size')
+        if (.not. fits) fault = 'the extents, the order and any strides must be of one size'
+        if (fault /= '') then
+            status = refuse(error, INVALID_ARGUMENT, trim(fault))
             call conclude(status, error, stat, errmsg)
             return
         end if
@@ -322,22 +346,28 @@ contains
     subroutine weft_launch(kernel, buffers, values, stream, flags, stat, errmsg)
         type(weft_kernel), intent(in) :: kernel
         type(weft_buffer), intent(in) :: buffers(:)
-        type(weft_value), intent(in), optional, contiguous :: values(:)
+        type(weft_value), intent(in), optional :: values(:)
         type(c_ptr), intent(in), optional :: stream
         integer, intent(in), optional :: flags
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
         type(c_error) :: error
-        integer(c_size_t) :: value_count
+        integer(c_int64_t), allocatable :: bits(:)
         integer :: status
-        value_count = 0
-        if (present(values)) value_count = size(values, kind=c_size_t)
-        status = c_launch(kernel%handle, buffers, size(buffers, kind=c_size_t), values, value_count, &
-                          stream_or_default(stream), int(or_else(flags, 0), c_int32_t), error)
+        status = 0
+        if (present(values)) then
+            allocate (bits(size(values)))
+            status = convert_values(c_kernel_layout(kernel%handle), values, bits, error)
+        else
+            allocate (bits(0))
+        end if
+        if (status == 0) status = c_launch(kernel%handle, buffers, size(buffers, kind=c_size_t), bits, &
+                                           size(bits, kind=c_size_t), stream_or_default(stream), &
+                                           int(or_else(flags, 0), c_int32_t), error)
         call conclude(status, error, stat, errmsg)
     end subroutine
 
-    ! alpha (1) and beta (0) are default integers, or real or complex in single or double precision.
+    ! alpha (1) and beta (0) are integers, or real or complex in single or double precision.
     subroutine weft_permute(kernel, a, b, alpha, beta, stream, stat, errmsg)
         type(weft_kernel), intent(in) :: kernel
         type(c_ptr), intent(in) :: a, b
@@ -359,16 +389,19 @@ contains
 
     elemental type(weft_value) function value_of_int32(number) result(value)
         integer(c_int32_t), intent(in) :: number
+        value%is_real = .false.
         value%bits = number
     end function
 
     elemental type(weft_value) function value_of_int64(number) result(value)
         integer(c_int64_t), intent(in) :: number
+        value%is_real = .false.
         value%bits = number
     end function
 
     elemental type(weft_value) function value_of_real(number) result(value)
         real(c_double), intent(in) :: number
+        value%is_real = .true.
         value%bits = transfer(number, value%bits)
     end function
 
@@ -533,8 +566,10 @@ contains
         type(c_error), intent(inout) :: error
         status = 0
         select type (given)
-        type is (integer)
+        type is (integer(c_int32_t))
             factor = given
+        type is (integer(c_int64_t))
+            factor = real(given, c_double)
         type is (real(c_float))
             factor = given
         type is (real(c_double))
@@ -546,6 +581,30 @@ contains
         class default
             status = refuse(error, INVALID_ARGUMENT, 'alpha and beta must be integer, real or complex')
         end select
+    end function
+
+    ! C has a union here, in which an integer's bits would pass for a tiny real.
+    integer function convert_values(layout, values, bits, error) result(status)
+        type(c_ptr), intent(in) :: layout
+        type(weft_value), intent(in) :: values(:)
+        integer(c_int64_t), intent(out) :: bits(:)
+        type(c_error), intent(inout) :: error
+        type(c_ptr) :: found
+        type(c_variable_info), pointer :: variable
+        integer(c_int) :: k
+        status = 0
+        bits = values%bits
+        do k = 1, size(values, kind=c_int)
+            found = c_variable_at(layout, k - 1_c_int)
+            if (.not. c_associated(found)) exit
+            call c_f_pointer(found, variable)
+            if (variable%is_float .and. .not. values(k)%is_real) then
+                bits(k) = transfer(real(bits(k), c_double), bits(k))
+            else if (values(k)%is_real .and. .not. variable%is_float) then
+                status = refuse(error, INVALID_ARGUMENT, text_at(variable%name)// &
+                                ' is an int variable, but its value is real')
+            end if
+        end do
     end function
 
     integer function check_orders(json, error) result(status)

@@ -4,9 +4,12 @@
 #include "client/status.h"
 #include "client/tiers/tiers.h"
 
+#include <dlfcn.h>
+#include <link.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,6 +20,7 @@ static struct {
     sem_t wishes; // posting takes no lock
     Tiers *enrolled;
     const Tiers *at_work_on;
+    atomic_bool is_called_off; // that work
     bool is_running, is_loading, is_exiting;
 } background = {
     .once = PTHREAD_ONCE_INIT, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
@@ -40,15 +44,21 @@ static Tiers *find_wish(void) {
     return tiers;
 }
 
+// In place of the kernel's own `cancelled`: the program's code runs on the program's threads.
+static bool is_called_off(void) {
+    return background.is_called_off;
+}
+
 // Entered and left with the lock held.
 static void grant(Tiers *tiers) {
     Error ignored;
     Code *code;
     background.at_work_on = tiers;
+    background.is_called_off = false;
     unlock();
-    tiers_fetch(tiers, &tiers->wish, true, &code, &ignored);
+    tiers_fetch(tiers, &tiers->wish, is_called_off, &code, &ignored);
     lock();
-    background.is_loading = code && !background.is_exiting;
+    background.is_loading = code && !background.is_called_off;
     if (background.is_loading) {
         unlock();
         const Runtime *runtime = tiers->general->device.runtime;
@@ -80,6 +90,7 @@ static void *serve(void *unused) {
 static void stop_loading(void) {
     lock();
     background.is_exiting = true;
+    background.is_called_off = true;
     pthread_cond_broadcast(&background.changed);
     while (background.is_loading)
         await_change();
@@ -125,7 +136,18 @@ static void stop_before(const Runtime *runtime) {
         }
 }
 
+// The thread never ends, so no dlclose() may unmap its code: libweft.so, or a plug-in that has libweft.a.
+static void stay_loaded(void) {
+    static atomic_bool is_done;
+    Dl_info info;
+    struct link_map *own;
+    if (!atomic_exchange(&is_done, true) && dladdr1(&is_done, &info, (void **)&own, RTLD_DL_LINKMAP) &&
+        *own->l_name)
+        dlopen(own->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+}
+
 bool background_enrol(Tiers *tiers, Error *error) {
+    stay_loaded();
     pthread_once(&background.once, set_up);
     lock();
     int failure = background.is_running ? 0 : start_thread();
@@ -140,8 +162,10 @@ bool background_enrol(Tiers *tiers, Error *error) {
 
 void background_withdraw(Tiers *tiers) {
     lock();
-    while (background.at_work_on == tiers)
+    while (background.at_work_on == tiers) {
+        background.is_called_off = true;
         await_change();
+    }
     Tiers **link = &background.enrolled;
     while (*link != tiers)
         link = &(*link)->next;

@@ -86,7 +86,8 @@ static bool refuse_more(Error *error) {
                 "the kernel has %d tiers on this device, which is the limit", MOST_TIERS);
 }
 
-bool tiers_fetch(const Tiers *tiers, const Scope *scope, bool is_background, Code **code, Error *error) {
+bool tiers_fetch(const Tiers *tiers, const Scope *scope, WireCancelled *cancelled, Code **code,
+                 Error *error) {
     const weft_kernel *kernel = tiers->kernel;
     *code = NULL;
     for (int i = 0; i < MOST_TIERS && tiers->list[i]; i++) {
@@ -100,8 +101,7 @@ bool tiers_fetch(const Tiers *tiers, const Scope *scope, bool is_background, Cod
         return refuse_more(error);
     weft_options options = kernel->options;
     options.plan = NULL; // it names a plan for the general request
-    if (is_background)   // the program's code runs on the program's threads
-        options.cancelled = NULL;
+    options.cancelled = cancelled;
     char *json;
     bool ok = scope_request(scope, kernel->layout, kernel->json, &json, error) &&
               code_fetch(&options, &tiers->general->device, json, kernel->layout, code, error);
@@ -129,14 +129,16 @@ bool tiers_load(Tiers *tiers, const Scope *scope, Code *code, Error *error) {
     }
     tier->scope = *scope;
     tier->instance->owns_code = true;
-    for (int i = 0; i < MOST_TIERS; i++) {
-        Tier *none = NULL;
-        if (atomic_compare_exchange_strong(&tiers->list[i], &none, tier))
+    bool is_there = false; // another thread may have made the same meanwhile
+    for (int i = 0; i < MOST_TIERS && !is_there; i++) {
+        Tier *other = NULL;
+        if (atomic_compare_exchange_strong(&tiers->list[i], &other, tier))
             return true;
+        is_there = scope_equals(&other->scope, scope, tiers->kernel->layout);
     }
     instance_free(tier->instance);
     free(tier);
-    return refuse_more(error);
+    return is_there || refuse_more(error);
 }
 
 static bool check_values(const Instance *general, const weft_value *values, Error *error) {
@@ -147,7 +149,8 @@ static bool check_values(const Instance *general, const weft_value *values, Erro
 
 static bool specialize(const weft_kernel *kernel, Instance *general, const Scope *scope, Error *error) {
     Code *code;
-    return tiers_attach(kernel, general, error) && tiers_fetch(general->tiers, scope, false, &code, error) &&
+    return tiers_attach(kernel, general, error) &&
+           tiers_fetch(general->tiers, scope, kernel->options.cancelled, &code, error) &&
            (!code || tiers_load(general->tiers, scope, code, error));
 }
 
@@ -163,11 +166,16 @@ weft_status weft_kernel_specialize(weft_kernel *kernel, const weft_buffer *buffe
         scope_of_launch(kernel->layout, buffer_count ? buffers : NULL, values, &scope);
     for (Instance *instance = ok ? kernel->first : NULL; ok && instance; instance = instance->next)
         ok = specialize(kernel, instance, &scope, &inner);
-    return ok ? WEFT_OK : status_export(&inner, error);
+    if (!ok)
+        return status_export(&inner, error);
+    weft_kernel *twin = kernel->permute.without_beta; // whose variables are the first of this one's
+    return twin ? weft_kernel_specialize(twin, buffers, buffer_count, values,
+                                         (size_t)weft_variable_count(twin->layout), error)
+                : WEFT_OK;
 }
 
 int weft_kernel_tier_count(const weft_kernel *kernel) {
-    int count = 0;
+    int count = kernel ? weft_kernel_tier_count(kernel->permute.without_beta) : 0;
     for (const Instance *instance = kernel ? kernel->first : NULL; instance; instance = instance->next) {
         const Tiers *tiers = instance->tiers;
         for (int i = 0; tiers && i < MOST_TIERS; i++)

@@ -39,12 +39,12 @@ void tiers_notice(Tiers *tiers, const Sighting *launch);
 
 // The two halves of making a tier: the first waits for the daemon, and the second for the device. Where the
 // scope needs no new tier, *code is NULL. The second takes over `code`, even if it fails.
-bool tiers_fetch(const Tiers *tiers, const Scope *scope, bool is_background, Code **code, Error *error);
+bool tiers_fetch(const Tiers *tiers, const Scope *scope, WireCancelled *cancelled, Code **code, Error *error);
 bool tiers_load(Tiers *tiers, const Scope *scope, Code *code, Error *error);
 
 // background.c: the one thread that makes the automatic tiers of all kernels.
 bool background_enrol(Tiers *tiers, Error *error);
-void background_withdraw(Tiers *tiers); // waits if it is at work on them
+void background_withdraw(Tiers *tiers); // calls off its compile for them, but waits for a load
 void background_wake(void);
 
 #endif

@@ -15,7 +15,7 @@
 
 enum { SMALLEST_CACHE = 1 << 20, MOST_WORKERS = 256, USUAL_MOST_WORKERS = 8, AUTOSTART_IDLE_MS = 600000 };
 
-char *options_absolute(const char *path) {
+static char *absolute(const char *path) {
     char here[PATH_MAX], *whole;
     if (*path == '/' || !getcwd(here, sizeof here))
         return must(strdup(path));
@@ -24,7 +24,7 @@ char *options_absolute(const char *path) {
 
 static const char *read_path(const char *text, void *field) {
     free(*(char **)field);
-    *(char **)field = options_absolute(text);
+    *(char **)field = absolute(text);
     return *text ? NULL : "a path";
 }
 
@@ -162,9 +162,9 @@ bool options_parse(int count, char **arguments, Options *options, Error *error) 
     if (!options->socket && !paths_socket(path, error))
         return false;
     if (!options->socket)
-        options->socket = options_absolute(path);
+        options->socket = absolute(path);
     if (!options->cache_dir && paths_cache(path, error))
-        options->cache_dir = options_absolute(path);
+        options->cache_dir = absolute(path);
     return !options->remote.url || finish_remote(options, error);
 }
 

@@ -107,7 +107,7 @@ void process_close_from(int first) {
 static void leave_folder(void) {
     for (const Setting *setting = TOOLCHAIN_SETTINGS; setting->name; setting++) {
         const char *path = setting->kind <= SETTING_PLACE ? getenv(setting->name) : NULL;
-        if (path && *path && *path != '/' && (strchr(path, '/') || access(path, F_OK) == 0))
+        if (path && toolchain_is_relative(path))
             return;
     }
     if (chdir("/") != 0)

@@ -13,12 +13,11 @@
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
-// Keeps a relative path in a variable pointing where it did before the process moves. A bare name is for the
-// loader or PATH to find, unless it is a file here.
+// Keeps a relative path in a variable pointing where it did before the process moves.
 static bool anchor(const char *name) {
     const char *path = compiler_setting(name);
     char here[PATH_MAX], whole[2 * PATH_MAX];
-    if (!path || *path == '/' || (!strchr(path, '/') && access(path, F_OK) != 0) ||
+    if (!path || !toolchain_is_relative(path) ||
         !getcwd(here, sizeof here))
         return true;
     snprintf(whole, sizeof whole, "%s/%s", here, path);

@@ -1,6 +1,7 @@
 #include "protocol/wire/toolchain.h"
 
 #include <string.h>
+#include <unistd.h>
 
 enum { HOST = 1 << VENDOR_HOST, AMD = 1 << VENDOR_AMD, NVIDIA = 1 << VENDOR_NVIDIA };
 
@@ -44,6 +45,10 @@ const Setting *toolchain_setting(const char *entry) {
         if (strncmp(entry, setting->name, length) == 0 && !setting->name[length])
             return setting;
     return NULL;
+}
+
+bool toolchain_is_relative(const char *path) {
+    return *path != '/' && (strchr(path, '/') || access(path, F_OK) == 0);
 }
 
 const char *const *toolchain_libraries(Vendor vendor) {

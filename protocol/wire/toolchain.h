@@ -33,6 +33,10 @@ extern const Setting TOOLCHAIN_SETTINGS[]; // ends with a NULL name
 // The setting that "NAME=value" gives a value to, or NULL.
 const Setting *toolchain_setting(const char *entry);
 
+// Whether a compiler's or an installation's path depends on the working folder. A bare name is for the loader
+// or PATH to find, unless it is a file there.
+bool toolchain_is_relative(const char *path);
+
 // The file names under which a vendor's compiler is installed, the best first. It ends with NULL.
 const char *const *toolchain_libraries(Vendor vendor);
 

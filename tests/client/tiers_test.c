@@ -2,9 +2,13 @@
 #include "client/tiers/tiers.h"
 #include "tests/client/fixture.h"
 
+#include <dlfcn.h>
+#include <pthread.h>
+#include <signal.h>
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 TestSuite(tiers, FIXTURE);
 
@@ -125,4 +129,74 @@ Test(tiers, one_that_is_made_on_request_serves_its_own_launches_alone) {
     cr_expect_null(tiers_find(tiers, aligned, &nine));
     cr_expect_null(tiers_find(tiers, skewed, &ten));
     weft_kernel_free(kernel);
+}
+
+#define FILL JSON({"vars" : {"n" : {"max" : 64}}, "dst" : {"dtype" : "u8", "shape" : ["n"]}, "value" : 1})
+
+static pid_t paused_daemon;
+
+static void resume_daemon(int number) {
+    (void)number;
+    kill(paused_daemon, SIGCONT);
+}
+
+Test(tiers, freeing_a_kernel_does_not_wait_for_the_daemon) {
+    weft_error error;
+    weft_kernel *kernel;
+    weft_options options = fixture_on_host();
+    options.flags |= WEFT_TIERS;
+    options.timeout_ms = -1;
+    ASSERT_OK(weft_compile(FILL, &options, &kernel, &error), error);
+    kill(paused_daemon = fixture_daemon(), SIGSTOP);
+    for (int i = 0; i < 256; i++)
+        ASSERT_OK(weft_launch(kernel, &(weft_buffer){memory, 64}, 1, &(weft_value){9}, 1, NULL, 0, &error),
+                  error);
+    cr_assert_eq(((const Tiers *)kernel->first->tiers)->wish_state, WISH_MADE);
+    poll(NULL, 0, 100); // for the thread to take it up
+    signal(SIGALRM, resume_daemon);
+    alarm(20);
+    weft_kernel_free(kernel);
+    cr_expect_gt(alarm(0), 0, "it waited");
+    resume_daemon(0);
+}
+
+static void *specialize_for_nine(void *kernel) {
+    return weft_kernel_specialize(kernel, NULL, 0, &(weft_value){9}, 1, NULL) == WEFT_OK ? kernel : NULL;
+}
+
+Test(tiers, threads_that_ask_for_one_at_once_share_it) {
+    enum { THREADS = MOST_TIERS + 2 };
+    weft_kernel *kernel = fixture_compile(FILL);
+    pthread_t threads[THREADS];
+    for (int i = 0; i < THREADS; i++)
+        cr_assert_eq(pthread_create(&threads[i], NULL, specialize_for_nine, kernel), 0);
+    for (int i = 0; i < THREADS; i++) {
+        void *result;
+        cr_expect(pthread_join(threads[i], &result) == 0 && result);
+    }
+    cr_expect_eq(weft_kernel_tier_count(kernel), 1);
+    weft_kernel_free(kernel);
+}
+
+Test(tiers, a_permutation_with_a_beta_gets_them_for_a_beta_of_0_too) {
+    weft_error error;
+    weft_kernel *kernel;
+    weft_options options = fixture_on_host();
+    weft_tensor a = {"f32", 1, .extents = (int64_t[]){4}};
+    ASSERT_OK(weft_compile_permute(&a, &a, WEFT_WITH_BETA, &options, &kernel, &error), error);
+    const weft_buffer skewed[] = {{memory + 4, 0}, {memory + 64, 0}};
+    ASSERT_OK(weft_kernel_specialize(kernel, skewed, 2, (weft_value[]){{.f = 1}, {.f = 0}}, 2, &error),
+              error);
+    cr_expect(weft_kernel_tier_count(kernel->permute.without_beta) == 1 &&
+              weft_kernel_tier_count(kernel) == 2);
+    weft_kernel_free(kernel);
+}
+
+Test(tiers, the_code_of_their_thread_outlives_a_dlclose) {
+    static const char PLUG_IN[] = BUILD_DIR "/tests/libplug_in.so";
+    void *plug_in = dlopen(PLUG_IN, RTLD_NOW);
+    cr_assert_not_null(plug_in, "%s", dlerror());
+    bool (*use_tiers)(const char *) = (bool (*)(const char *))dlsym(plug_in, "use_tiers");
+    cr_assert(use_tiers(FILL) && dlclose(plug_in) == 0);
+    cr_expect_not_null(dlopen(PLUG_IN, RTLD_NOW | RTLD_NOLOAD));
 }

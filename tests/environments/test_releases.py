@@ -48,6 +48,16 @@ def test_two_releases_share_a_socket_and_a_cache(length, older, weft, new_reques
     assert sockets() == []
 
 
+def test_a_folder_that_leaves_little_room_for_a_second_name(older, weft, new_request, entry_of, monkeypatch):
+    folder = Path(os.environ["WEFT_SOCKET"].ljust(102, "t"))
+    monkeypatch.setenv("WEFT_SOCKET", str(folder / "s"))
+    older()
+    request = new_request()
+    weft("compile", request, "--target", "sm_90")
+    assert entry_of(request)["generator"] != "an-older-one"
+    weft("stop")
+
+
 def test_a_client_that_may_start_none_takes_the_daemon_that_is_there(older, weft, new_request, monkeypatch):
     older()
     monkeypatch.setenv("WEFT_AUTOSTART", "0")

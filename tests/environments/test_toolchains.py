@@ -56,6 +56,16 @@ def test_a_bad_first_client_fails_alone(
         assert compiler_for(target, CUDA_HOME="cuda")
 
 
+def test_relative_folders_in_a_search_path_are_the_clients(weft, new_request, tmp_path):
+    compiler = tmp_path / "tools/c++"
+    compiler.parent.mkdir()
+    compiler.write_text("#!/bin/sh\necho the compiler of this project >&2; exit 1\n")
+    compiler.chmod(0o700)
+    path = f"/no/such::tools:{os.environ['PATH']}"
+    failed = weft("compile", new_request(), "--target", "host", check=False, PATH=path)
+    assert "the compiler of this project" in failed.stderr
+
+
 def test_a_client_that_sends_no_toolchain_outlives_a_bad_first_one(weft, ask, stand_in, monkeypatch):
     weft("stats", WEFT_NVRTC="/no/such")
     monkeypatch.setenv("WEFT_NVRTC", str(stand_in))

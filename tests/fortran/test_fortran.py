@@ -32,7 +32,7 @@ def test_a_program_finds_and_uses_it(build, run, tmp_path):
 
     stopped = run(tmp_path / "build/checks", "without stat", check=False)
     assert stopped.returncode != 0
-    assert "weft: B: it has the mode 1 twice" in stopped.stderr
+    assert "weft: the order must hold each of 1 to 2 once" in stopped.stderr
 
 
 def test_the_guides_example_with_pkg_config(root, build, run, tmp_path, monkeypatch):

@@ -36,6 +36,8 @@ contains
         call weft_kernel_free(kernel)
         call weft_compile_permute(kernel, 'i32', shape(a), [2, 1], stat=stat, errmsg=errmsg)
         call expect(stat == 2 .and. index(errmsg, 'of one size') > 0, 'a short order')
+        call weft_compile_permute(kernel, 'i32', shape(a), [2, 0, 1], stat=stat, errmsg=errmsg)
+        call expect(stat == 2 .and. index(errmsg, 'each of 1 to 3 once') > 0, 'an order that counts from 0')
         call weft_compile_permute(kernel, 'i32', [9, 9], [2, 1], WEFT_CACHE_ONLY, target='host', stat=stat)
         call expect(stat == 6, 'cache only')
     end subroutine
@@ -61,7 +63,7 @@ contains
         wanted(:35, :35) = 3*transpose(a(:35, :35))
         call weft_compile_permute(kernel, 'f64', [35, 35], [2, 1], WEFT_IN_PLACE + WEFT_WITH_ALPHA, strides, &
                                   strides, target='host')
-        call weft_permute(kernel, c_loc(a), c_loc(a), alpha=3)
+        call weft_permute(kernel, c_loc(a), c_loc(a), alpha=3_c_int64_t)
         call expect(all(abs(a - wanted) <= 0), 'in place')
         call weft_kernel_free(kernel)
     end subroutine
@@ -94,6 +96,12 @@ contains
         call weft_launch(kernel, [weft_buffer(c_loc(a)), weft_buffer(c_loc(b), c_sizeof(b))], &
                          [weft_value(5), weft_value(2d0)], stat=stat, errmsg=errmsg)
         call expect(stat == 2 .and. errmsg == 'dst: the buffer has 96 bytes, but needs 120', 'a short buffer')
+        call weft_launch(kernel, [weft_buffer(c_loc(a)), weft_buffer(c_loc(b))], weft_value([4, 3]))
+        call expect(all(abs(b - 3*cshift(a(:, :4), 1, dim=1)) <= 0), 'an integer for a float variable')
+        call weft_launch(kernel, [weft_buffer(c_loc(a)), weft_buffer(c_loc(b))], weft_value([0d0, 3d0]), &
+                         stat=stat, errmsg=errmsg)
+        call expect(stat == 2 .and. index(errmsg, 'n is an int variable') == 1, 'a real for an int variable')
+        call weft_wait_for_tiers()
         call weft_kernel_free(kernel)
     end subroutine
 
