@@ -46,13 +46,13 @@ def has_tensor(arrays: Sequence[Any]) -> bool:
 def operators() -> Any:
     """The module that calls the operators. Importing it registers them."""
     try:
-        from . import operators
+        from . import _dispatch
     except (ImportError, AttributeError) as error:
         raise RuntimeError(
             "a tensor here requires a gradient, is being traced or is not plain memory, and weft's operators "
             "for such tensors need PyTorch 2.5"
         ) from error
-    return operators
+    return _dispatch
 
 
 def constant_when_traced(function: _Function) -> _Function:

@@ -7,8 +7,7 @@ its lengths and positions, which may be symbolic.
 
 import functools
 import json
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from operator import index
 from typing import Any
 
@@ -17,28 +16,28 @@ from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 
 from . import _autograd, _join, _kernel, _reduce
-from ._arrays import Device, ElementType, element_type, regrouped
+from ._arrays import ElementType, element_type, regrouped
 from ._formula import describe_formula
-from ._launch import Reals, launch
-from ._moves import Copy, describe_copy
+from ._launch import launch
+from ._moves import describe_copy
 from ._plans import Describe
 from ._shapes import Lengths, shape_after
 from ._steps import Numbers, Steps, checked_shape, count_tables, element_of, spell, with_leading_dimension
-from ._tracing import constant_when_traced, is_tensor
+from ._tracing import constant_when_traced
 from ._transpose import TORCH, transpose_now
 
 __all__: list[str] = []
 
 _library = torch.library.Library("weft", "DEF")
 _ops = torch.ops.weft
-_E8M0 = getattr(torch, "float8_e8m0fnu", None)
+E8M0 = getattr(torch, "float8_e8m0fnu", None)
 # A request may spell out strides, so the compiler must keep them.
 _TAGS = (
     torch.Tag.pt2_compliant_tag,
     getattr(torch.Tag, "needs_exact_strides", torch.Tag.needs_fixed_stride_order),
 )
 
-# ---- The calls. torch.compile reads these, up to the operator. ----
+# ---- What the operators share ----
 
 
 def spec_text(spec: Any) -> str:
@@ -55,106 +54,6 @@ def _fixed(item: Any) -> Any:
 @constant_when_traced
 def _json(spec: Any) -> str:
     return json.dumps(spec, default=lambda dtype: element_type(dtype).name)
-
-
-def _on(stream: Any, arrays: Sequence[Any], call: Callable[[], Any]) -> Any:
-    for array in arrays:
-        if not isinstance(array, torch.Tensor) and not hasattr(array, "__torch_function__"):
-            if any(map(_needs_derivative, _tensors_in(arrays))):
-                raise _autograd.refusal(
-                    "a tensor requires a gradient, which a call with other arrays cannot record"
-                )
-            raise TypeError(
-                f"this call goes through PyTorch's dispatcher, which takes no {type(array).__name__}: "
-                "make all its arrays tensors"
-            )
-    if stream is None:
-        return call()
-    on_gpu = [array for array in arrays if array.is_cuda]
-    if not on_gpu:
-        raise ValueError("stream= is for arrays on a GPU, and these are on the CPU")
-    if isinstance(stream, torch.cuda.Stream) and torch.compiler.is_compiling():
-        with torch.cuda.stream(stream):
-            return call()
-    with TORCH.using(stream, Device("cuda", on_gpu[0].device.index)):
-        result = call()
-        for array in on_gpu:
-            if type(array) in (torch.Tensor, torch.nn.Parameter):
-                TORCH.lend(array)
-        return result
-
-
-def copy(spec: Copy, numbers: Numbers, reals: Reals, arrays: Sequence[Any], stream: Any) -> Any:
-    return _on(
-        stream,
-        arrays,
-        lambda: _ops.copy(arrays[0], list(arrays[1:]), spec_text(spec), list(numbers), list(reals)),
-    )
-
-
-def transpose(spec: Copy, numbers: Numbers, reals: Reals, arrays: Sequence[Any], shape: Lengths) -> Any:
-    return _ops.copy_transposed(
-        arrays[0], list(arrays[1:]), spec_text(spec), list(numbers), list(reals), list(shape)
-    )
-
-
-def write(
-    name: str,
-    spec: Any,
-    numbers: Numbers,
-    reals: Reals,
-    arrays: Sequence[Any],
-    written: tuple[int, ...],
-    stream: Any,
-    overlap: bool,
-) -> None:
-    """`written` has the numbers of the arrays that are stored into, in order."""
-    # Inductor cannot lower an operator that writes in place if any of its tensors holds e8m0.
-    is_compiled = torch.compiler.is_compiling() and stream is None
-    disguised = tuple(
-        [at for at, x in enumerate(arrays) if is_compiled and is_tensor(x) and x.dtype == _E8M0]
-    )
-    passed = list(arrays)
-    for at in disguised:
-        passed[at] = arrays[at].view(torch.uint8).clone() if at in written else arrays[at].view(torch.uint8)
-    reads = [array for at, array in enumerate(passed) if at not in written]
-    writes, text = [passed[at] for at in written], spec_text((spec, written, overlap, disguised))
-    _on(stream, arrays, lambda: getattr(_ops, name)(reads, writes, text, list(numbers), list(reals)))
-    for at in disguised:
-        if at in written:
-            arrays[at].copy_(passed[at].view(_E8M0))
-
-
-def join(arrays: Sequence[Any], layout: _join.Layout, dtype: Any, stream: Any) -> Any:
-    dim = _join.dimension_of(layout, arrays[0].ndim)
-
-    def as_piece(x: Any) -> Any:
-        end = x.ndim - layout[2] if layout[0] == "pack" else dim + (layout[0] == "cat")
-        return x if layout[0] == "cat" else x.unsqueeze(dim) if end == dim else x.flatten(dim, end - 1)
-
-    return _on(stream, arrays, lambda: _ops.cat([as_piece(x) for x in arrays], dim, spec_text(dtype)))
-
-
-def split(x: Any, dim: int, stars: Sequence[Lengths], stream: Any) -> list[Any]:
-    pieces = _on(stream, [x], lambda: _ops.split(x, [math.prod(star) for star in stars], dim))
-    shapes = [(*x.shape[:dim], *star, *x.shape[dim + 1 :]) for star in stars]
-    return [piece.view(shape) for piece, shape in zip(pieces, shapes, strict=True)]
-
-
-def reduce(x: Any, pattern: str, reduction: str, lengths: Mapping[str, Any]) -> Any:
-    return _ops.reduce(x, pattern, reduction, " ".join(list(lengths)), list(lengths.values()))
-
-
-def shape(x: Any, parts: Lengths, steps: Steps, numbers: Numbers, tables: Sequence[Any]) -> Lengths:
-    lengths = [*parts, *x.shape, *[table.shape[0] for table in tables], *numbers]
-    return tuple(_ops.view_shape(spec_text((steps, x.dtype, len(parts) + x.ndim)), lengths).shape)
-
-
-def kernel_shape(request: _kernel.Identity, view: str, values: Mapping[str, Any]) -> Lengths:
-    return tuple(_ops.kernel_shape(spec_text((request, view, tuple(values))), list(values.values())).shape)
-
-
-# ---- What the operators share ----
 
 
 @functools.lru_cache(maxsize=1024)
@@ -177,7 +76,7 @@ def _done(result: Any, arrays: Sequence[Any]) -> Any:
     )
 
 
-def _needs_derivative(x: Any) -> bool:
+def needs_derivative(x: Any) -> bool:
     if x.requires_grad and torch.is_grad_enabled():
         return True
     return bool(forward_ad._current_level >= 0 and forward_ad.unpack_dual(x).tangent is not None)
@@ -204,7 +103,7 @@ def _define(
             with torch.set_grad_enabled(modes[0]), forward_ad._set_fwd_grad_enabled(modes[1]):
                 return below()
 
-        if not any(map(_needs_derivative, _tensors_in(arguments))):
+        if not any(map(needs_derivative, _tensors_in(arguments))):
             return below()
         modes = torch.is_grad_enabled(), forward_ad._is_fwd_grad_enabled()
         with enable_single_level_autograd_function():
@@ -289,7 +188,7 @@ def _fake_copy(src: Any, more: list[Any], spec: str, numbers: list[int], reals: 
 def _derive_copy(
     compute: Any, src: Any, more: list[Any], spec: str, numbers: list[int], reals: list[float]
 ) -> Any:
-    if any(map(_needs_derivative, more)):
+    if any(map(needs_derivative, more)):
         raise _autograd.refusal("the scale requires a gradient, which a copy does not give")
     _autograd.check_differentiable(src, _read(spec)[0], _read(spec)[2])
     return _autograd.apply_copy(src, compute, (_read(spec), tuple(numbers), tuple(reals), (src, *more)))
@@ -354,7 +253,7 @@ def _fake_cat(arrays: list[Any], dim: int, dtype: str) -> Any:
 
 
 def _derive_cat(compute: Any, arrays: list[Any], dim: int, dtype: str) -> Any:
-    _autograd.check_differentiable(next(filter(_needs_derivative, arrays)), (), _read(dtype))
+    _autograd.check_differentiable(next(filter(needs_derivative, arrays)), (), _read(dtype))
     return _autograd.apply_cat(compute, dim, *arrays)
 
 
@@ -397,7 +296,7 @@ def _define_write(name: str, describe: Describe, call: str) -> None:
         for at, array in zip(written, writes, strict=True):
             arrays.insert(at, array)
         for at in disguised:
-            arrays[at] = arrays[at].view(_E8M0)
+            arrays[at] = arrays[at].view(E8M0)
         _done(launch(describe, own, tuple(numbers), tuple(reals), arrays, None, overlap, True), arrays)
 
     def derive(*_: Any) -> None:
