@@ -10,7 +10,7 @@ typedef struct {
     int (*tensor_from_object)(void *object, DLTensor *tensor);
 } Exchange;
 
-enum { REQUIRES_GRAD, IS_NEG, IS_CONJ, UNTYPED_STORAGE, DATA_PTR, NBYTES, NAME_COUNT };
+enum { REQUIRES_GRAD, IS_NEG, IS_CONJ, UNTYPED_STORAGE, DATA_PTR, NBYTES, DTYPE, NAME_COUNT };
 
 static struct {
     const Exchange *exchange;
@@ -18,8 +18,8 @@ static struct {
 } torch;
 
 PyObject *tensors_introduce(PyObject *Py_UNUSED(module), PyObject *args) {
-    static const char *const NAMES[] = {"requires_grad",   "is_neg",   "is_conj",
-                                        "untyped_storage", "data_ptr", "nbytes"};
+    static const char *const NAMES[] = {"requires_grad", "is_neg", "is_conj", "untyped_storage",
+                                        "data_ptr",      "nbytes", "dtype"};
     PyObject *capsule;
     if (torch.exchange)
         Py_RETURN_NONE;
@@ -79,8 +79,19 @@ typedef struct {
     size_t count, capacity;
 } Signature;
 
-static bool sign(Signature *signature, const DLTensor *tensor) {
-    size_t needed = signature->count + 2 + 2 * (size_t)tensor->ndim;
+// DLPack calls PyTorch's integers of 1 to 7 bits bytes, so those are told apart by their dtype, which is
+// never freed. 0 after an exception.
+static int64_t type_of(PyObject *object, DLDataType type) {
+    if (type.bits != 8 || (type.code != kDLInt && type.code != kDLUInt))
+        return (int64_t)type.code << 24 | type.bits << 16 | type.lanes;
+    PyObject *dtype = PyObject_GetAttr(object, torch.names[DTYPE]);
+    int64_t identity = -(int64_t)(intptr_t)dtype;
+    Py_XDECREF(dtype);
+    return identity;
+}
+
+static bool sign(Signature *signature, const DLTensor *tensor, int64_t type) {
+    size_t needed = signature->count + 3 + 2 * (size_t)tensor->ndim;
     if (needed > signature->capacity) {
         int64_t *words = PyMem_Realloc(signature->words, 4 * needed * sizeof *words);
         if (!words)
@@ -89,8 +100,8 @@ static bool sign(Signature *signature, const DLTensor *tensor) {
     }
     int64_t *word = signature->words + signature->count;
     *word++ = (int64_t)tensor->device.device_type << 32 | (uint32_t)tensor->device.device_id;
-    *word++ = (int64_t)tensor->ndim << 32 | (int64_t)tensor->dtype.code << 24 | tensor->dtype.bits << 16 |
-              tensor->dtype.lanes;
+    *word++ = type;
+    *word++ = tensor->ndim;
     for (int dim = 0; dim < tensor->ndim; dim++) {
         *word++ = tensor->shape[dim];
         *word++ = tensor->strides[dim];
@@ -102,7 +113,8 @@ static bool sign(Signature *signature, const DLTensor *tensor) {
 static PyObject *look_at(PyObject *object, bool dispatched, Signature *signature) {
     DLTensor tensor;
     size_t end = vouch(object, dispatched, &tensor);
-    if (!end || !sign(signature, &tensor))
+    int64_t type = end ? type_of(object, tensor.dtype) : 0;
+    if (!type || !sign(signature, &tensor, type))
         return NULL;
     size_t first = (size_t)tensor.data + tensor.byte_offset;
     PyObject *address = PyLong_FromSize_t(first), *room = PyLong_FromSsize_t((Py_ssize_t)(end - first));

@@ -160,6 +160,7 @@ def with_storage_of(size):
         (lambda: np.zeros(9, "u1")[1:].view("f4"), ValueError, "align"),
         (lambda: np.ma.masked_all(3), TypeError, "mask"),
         (lambda: torch.ones(3).to_sparse(), TypeError, "sparse"),
+        (lambda: torch.nested.nested_tensor([torch.ones(2)], layout=torch.jagged), TypeError, "not nested"),
         (lambda: with_storage_of(0), ValueError, "storage is smaller"),
         (lambda: with_storage_of(16), ValueError, "storage is smaller"),
     ],
@@ -168,3 +169,24 @@ def test_arrays_whose_memory_would_mislead_are_refused(make, kind, cause):
     weft.contiguous(torch.ones(3, dtype=torch.complex64))  # a plan for a look-alike must not be reused
     with pytest.raises(kind, match=cause):
         weft.contiguous(make())
+
+
+def test_pytorchs_narrow_integers_are_not_taken_for_bytes():
+    x = torch.arange(6, dtype=torch.uint8).view(2, 3)
+    for _ in range(2):  # neither may use the other's plan
+        with pytest.raises(TypeError, match="takes a byte for each element"):
+            weft.contiguous(x.view(torch.uint4))
+        assert torch.equal(weft.contiguous(x), x)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: weft.reduce(x, "a ->", "sum"),
+        lambda x: weft.pack([x], "*"),
+        lambda x: weft.unpack(x, [], "*"),
+    ],
+)
+def test_what_is_no_array_is_named(call):
+    with pytest.raises(TypeError, match="not int"):
+        call(3)

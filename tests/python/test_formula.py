@@ -46,6 +46,8 @@ def test_one_array_under_two_names_is_worked_on_in_place():
     a = np.arange(3.0)
     weft.formula("y[i] = x[i] - max_over(x[i], i)", x=a, y=a)
     assert a.tolist() == [-2, -1, 0]
+    weft.formula("y = 3 * x", **dict.fromkeys("xy", a[0, ...]))
+    assert a.tolist() == [-6, -1, 0]
 
 
 def test_a_record_is_several_views_of_one_array():
@@ -164,3 +166,7 @@ def test_a_models_widths_stay_constants_while_its_tokens_change(compiles):
             weft.formula("y[t] = sum_over(x[t, k], k)", x=x, y=y)
             assert y.tolist() == [width] * tokens
     assert compiles() == 2 * 3
+
+
+def test_an_axis_of_reduce_may_be_called_x():
+    assert weft.reduce(np.arange(6), "(x y) -> y", "prod", x=2).tolist() == [0, 4, 10]

@@ -187,3 +187,25 @@ def test_overwriting_a_saved_tensor_fails_the_backward_pass():
     weft.contiguous(torch.zeros(3, 4), out=factor)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
+
+
+def test_a_position_that_moves_on_does_not_move_the_gradient():
+    x, position = torch.zeros(3, requires_grad=True), torch.tensor(0)
+    picked = weft.view(x).freeze(0, position).copy()
+    position += 2
+    picked.backward()
+    assert x.grad.tolist() == [1, 0, 0]
+
+
+def test_a_number_with_a_tangent_is_refused():
+    view, one = weft.view(torch.ones(2)).pad(0, 1), torch.ones(())
+    with pytest.raises(RuntimeError, match="requires a gradient"):
+        torch.func.jvp(lambda value: view.copy(pad_value=value), (one,), (one,))
+
+
+def test_a_chain_with_more_numbers_than_a_formula_takes_is_added_atomically():
+    view = weft.view(torch.empty([2] * 6))
+    for dim in reversed(range(6)):
+        view = view.pad(dim, 1, 1).embed(dim, [2, 2], [2, 1])
+    view = view.merge(*range(12)).roll(0, 1)
+    assert route_of(view._steps, view._numbers, (2,) * 6) == "atomic"

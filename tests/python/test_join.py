@@ -73,3 +73,18 @@ def test_pack_and_unpack(device):
 def test_what_does_not_fit_is_refused(call, cause):
     with pytest.raises(ValueError, match=cause):
         call(np.zeros((2, 3)))
+
+
+def test_an_out_that_overlaps_another_launchs_arrays_is_refused():
+    x = np.arange(128)
+    with pytest.raises(weft.RequestError, match="overlaps array 0"):
+        weft.cat(np.split(x, 128)[::-1], out=x)
+    assert x.tolist() == list(range(128))
+
+
+def test_fp4_is_unpacked_by_its_own_shape():
+    raw = torch.arange(8, dtype=torch.uint8).view(2, 4)
+    pieces = weft.unpack(raw.view(torch.float4_e2m1fn_x2), [(1,), (3,)], "a *")
+    assert [piece.view(torch.uint8).tolist() for piece in pieces] == [[[0], [4]], [[1, 2, 3], [5, 6, 7]]]
+    with pytest.raises(ValueError, match="fp4 a new last dimension"):
+        weft.stack([pieces[0].to("meta")] * 2, -1)

@@ -234,3 +234,9 @@ def test_a_column_major_request_takes_fortran_ordered_arrays():
     assert np.array_equal(y, x[::-1])
     with pytest.raises(TypeError, match="M is missing"):
         kernel(src=x.T, dst=y)
+
+
+@pytest.mark.parametrize("shape", [(8, 4), (3, 8), (25,)])
+def test_a_destination_must_fit_what_is_inferred(kernel, shape):
+    with pytest.raises(ValueError, match=r"inferred variables give it \[8, 3\]"):
+        kernel(src=np.ones((3, 8), "f4"), dst=np.zeros(shape, "f4"))

@@ -3,6 +3,7 @@
 import io
 import sys
 
+import numpy as np
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
@@ -216,3 +217,87 @@ def test_layers_are_scripted_and_traced(device):
     ):
         y = form(x)
         torch.testing.assert_close(y if y.ndim == 2 else model[1](y), x.view(3, 2, 2).sum(0))
+
+
+def test_integers_may_be_symbolic_wherever_they_stand():
+    def call(x, n, rest):
+        view = weft.view(x)[n].modulo(0, 2 * n).embed(0, [2, 4], [1, 1], n, mask=True).merge(rest)
+        kernel = weft.compile({"src": {"dtype": "f32", "shape": [n, 4]}})
+        return view.unmerge(1, [rest, 2]).copy().shape, kernel.shape()
+
+    compiled = torch.compile(call, fullgraph=True, dynamic=True, backend="eager")
+    assert compiled(torch.empty(5, 3, device="meta"), 3, -1) == ((2, 2, 2), (3, 4))
+
+
+@pytest.mark.parametrize("waived", [False, True])
+def test_an_operator_reads_before_it_writes(waived):
+    """Inductor drops the clone in `assign(x.clone())`, and hands the operator one tensor twice."""
+    graph = make_fx(lambda x, y: weft.view(y).flip(0).assign(x, allow_overlap=waived))(*torch.zeros(2, 900))
+    x = torch.arange(900.0)
+    graph(x, x)
+    assert torch.equal(x, torch.arange(900.0).flip(0))
+
+
+def test_numpys_arrays_stay_numpys_under_the_compiler():
+    def call(x):
+        (piece,) = weft.unpack(weft.stack([x]), [(1,)], "* a")
+        return weft.contiguous(piece), weft.reduce(x, "a -> a", lambda y, dims: y.sum(dims))
+
+    x = np.ones(3, "f4")
+    results = torch.compile(call, fullgraph=True, backend="eager")(x)
+    assert [(type(y), y.tolist()) for y in results] == [(np.ndarray, [[1, 1, 1]]), (np.ndarray, [1, 1, 1])]
+
+
+def test_a_numpy_array_goes_with_a_subclass_or_a_mode_but_not_into_a_graph():
+    class Tagged(torch.Tensor):
+        pass
+
+    x, out = torch.ones(3), np.zeros(3, "f4")
+    assert weft.contiguous(x.as_subclass(Tagged), out=out).tolist() == [1, 1, 1]
+    with Recorder():
+        assert weft.contiguous(2 * x, out=out).tolist() == [2, 2, 2]
+    for call in (
+        make_fx(lambda x: weft.contiguous(x, out=out)),
+        lambda x: weft.contiguous(TwoTensor(x, x), out=out),
+    ):
+        with pytest.raises(TypeError, match="takes no ndarray"):
+            call(x)
+
+
+def test_mixed_types_go_straight_to_the_results():
+    arrays, out = [torch.tensor([4099]), torch.ones(1).half()], torch.zeros(2, dtype=torch.int64)
+    with Recorder():
+        assert weft.cat(arrays, out=out).tolist() == [4099, 1]
+        assert weft.rearrange(arrays, "k n -> k n", dtype=out.dtype).tolist() == [[4099], [1]]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda x: torch.vmap(lambda row: weft.view(row).flip(-2).copy())(x), "no dimension -2"),
+        (lambda x: torch.vmap(lambda row: weft.view(row).copy(scale=x))(x), "does not broadcast"),
+        (lambda x: weft.contiguous(x.to("meta"), out=x), "meta tensor"),
+        (lambda x: torch.jit.trace(lambda y: weft.contiguous(y, out=y + 1), x), "would drop"),
+        (lambda x: torch.jit.trace(lambda y: weft.view(y).roll(0, y.size(0)).copy(), x), "cannot record"),
+        (lambda x: make_fx(lambda y: weft.view(y).pad(0, 1).copy(pad_value=y[0, 0]))(x), "get value out"),
+    ],
+)
+def test_what_a_transform_would_get_wrong_is_refused(call, cause):
+    with pytest.raises((RuntimeError, ValueError), match=cause):
+        call(torch.ones(2, 3))
+
+
+def test_another_frameworks_array_breaks_the_graph():
+    class Producer:
+        def __init__(self, array):
+            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+        __dlpack__ = None
+
+    def call(x, producer):
+        return weft.contiguous(producer, out=x + 1) + x
+
+    assert (
+        torch.compile(call, backend="eager")(torch.ones(3), Producer(np.full(3, 5, "f4"))).tolist() == [6] * 3
+    )

@@ -69,6 +69,7 @@ def test_mx(device, dtype, rule, tiled):
     assert (q.dtype, scales.dtype) == (dtype, torch.float8_e8m0fnu)
     assert_bits(q, expected)
     assert_bits(scales, to_blocked(expected_scales) if tiled else expected_scales)
+    scales = scales.flatten() if tiled else scales  # as torchao has them
     back = ops.dequantize_mx(q, scales, tiled=tiled, dtype=torch.float32)
     assert torch.equal(back.cpu(), to_dtype(expected, expected_scales, dtype, 32, torch.float32))
 
@@ -219,9 +220,44 @@ def test_arrays_that_do_not_go_together_are_refused():
         lambda: ops.rope(x.view(4, 2, 24), x, torch.arange(4)),
         lambda: ops.quantize_awq(x),
         lambda: ops.copy_pages([x], torch.zeros(2, 1, dtype=torch.int32)),
+        lambda: ops.copy_pages([], torch.zeros(1, 2, dtype=torch.int32)),
+        lambda: ops.unpad_sequences(x, torch.ones(4, dtype=torch.int32), 4),  # lengths, for offsets
+        lambda: ops.moe_permute(x, torch.arange(4)),
+        lambda: ops.quantize_gptq(x.T[:, :1].expand(48, 8), group=-1),
+        lambda: ops.quantize_fp8_blocks(x, block=(0, 4)),
+        lambda: ops.normalize_images(x.byte(), [0], [1]),
     ):
         with pytest.raises(ValueError, match=r"length|shape"):
             call()
+
+
+def test_bytes_are_not_taken_for_numbers_nor_one_format_for_another():
+    x, raw, words = (
+        torch.ones(1, 1, 32),
+        torch.ones(8, 32, dtype=torch.uint8),
+        torch.ones(8, 1, dtype=torch.int32),
+    )
+    for call in (
+        lambda: ops.dequantize_fp8(raw, words.float()),
+        lambda: ops.dequantize_fp8_blocks(raw.view(FP8), raw[:1, :1]),
+        lambda: ops.dequantize_mx(raw.view(FP8), words.to(FP8)),
+        lambda: ops.dequantize_nvfp4(raw[:, :8].view(FP8), words.to(FP8)),
+        lambda: ops.dequantize_awq(words.float(), words[:1], raw[:1, :8].half()),
+        lambda: ops.write_cache(x, x, *raw.view(2, 2, 2, 1, 32), words[0]),
+    ):
+        with pytest.raises(TypeError, match="must hold one of"):
+            call()
+
+
+def test_column_major_scales_of_a_batch():
+    _, scales = ops.quantize_fp8(torch.empty(2, 3, 5, 8, device="meta"), group=2, column_major=True)
+    assert scales.shape == (2, 3, 5, 4)
+    assert scales.mT.is_contiguous()
+
+
+def test_mx_under_vmap():
+    _, scales = torch.vmap(ops.quantize_mxfp4)(torch.empty(2, 3, 64, device="meta"))
+    assert (scales.shape, scales.dtype) == ((2, 3, 2), torch.float8_e8m0fnu)
 
 
 def test_every_op_compiles_into_one_graph(device):

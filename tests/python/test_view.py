@@ -136,3 +136,33 @@ def test_pytorchs_names_for_pad_modes():
     view = weft.view(np.arange(3, dtype="u1"))
     assert view.pad(0, 2, mode="replicate").copy().tolist() == [0, 0, 0, 1, 2]
     assert view.pad(0, 2, mode="circular").copy().tolist() == [1, 2, 0, 1, 2]
+
+
+def test_none_stands_for_a_default():
+    view = weft.view(np.arange(5, dtype="i2"))
+    assert view.slice(0, None, 3, None).copy().tolist() == [0, 1, 2]
+    assert view.pad(0, None, 2, multiple=None, mode=None).shape == (7,)
+
+
+@pytest.mark.parametrize("value", [1j, np.complex64(1j), "one", np.ones(2)])
+def test_what_is_no_real_number_cannot_pad(value):
+    with pytest.raises(TypeError, match="pad value must be a real number"):
+        weft.view(np.ones(2, "f4")).pad(0, 1).copy(pad_value=value)
+
+
+def test_calls_that_interrupt_each_other_keep_their_own_positions(monkeypatch):
+    """As threads would, while the first call at a new position learns which numbers move."""
+    view, numbers_of = weft.view(np.arange(7, dtype="i2")), weft._renumber.numbers_of
+    waiting, results = [(4, 7), (1, 3)], []
+
+    def interrupted(request):
+        if waiting:
+            with monkeypatch.context() as patch:
+                patch.setattr(weft._renumber, "numbers_of", numbers_of)
+                results.append(view.slice(0, *waiting.pop()).copy().tolist())
+        return numbers_of(request)
+
+    view.slice(0, 0, 2).copy()
+    monkeypatch.setattr(weft._renumber, "numbers_of", interrupted)
+    results.append(view.slice(0, 2, 4).copy().tolist())
+    assert results == [[1, 2], [4, 5, 6], [2, 3]]

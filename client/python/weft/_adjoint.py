@@ -18,7 +18,7 @@ from ._steps import Numbers, Steps, spell, steps_of
 _ONTO = ("pass_through", "permute", "merge", "unmerge", "flip", "roll", "fragment")
 _PADS = ("pad", "left_pad", "right_pad")
 _ONE_TO_ONE = (*_ONTO, "slice", "freeze", "vectorize", "xor")
-_MOST_AXES, _MOST_LINES = 31, 64  # with room for those that are added later
+_MOST_AXES, _MOST_INTEGERS, _MOST_LINES = 31, 29, 64  # with room for those that are added later
 _WIDEST_EDGE = 16  # every element looks at each place of an edge's padding
 
 
@@ -218,7 +218,11 @@ def route_of(steps: Steps, numbers: Numbers, shape: Shape) -> Route:
     place = tuple(inverse.indices)
     if not all(inverse.follow(*each) for each in chain[first:]):
         return "atomic"
-    if len(chain[first][1]) + len(inverse.axes) > _MOST_AXES or len(inverse.lines) > _MOST_LINES:
+    if (
+        len(place) + len(inverse.axes) > _MOST_AXES
+        or len(inverse.integers) > _MOST_INTEGERS
+        or len(inverse.lines) > _MOST_LINES
+    ):
         return "atomic"
     term = f"g[{', '.join(inverse.indices)}]" if inverse.indices else "g"
     if inverse.conditions:

@@ -11,7 +11,7 @@ import torch
 
 from . import _join, _moves
 from ._arrays import PACKED_BITS, Shape, element_type
-from ._launch import Reals
+from ._launch import Reals, as_integers
 from ._moves import Copy
 from ._steps import Numbers, Step, Steps, count_tables
 from ._tracing import is_traced, operators
@@ -155,7 +155,7 @@ def copy(spec: Copy, numbers: Numbers, reals: Reals, arrays: tuple[Any, ...]) ->
     if len(arrays) > 1 and (not all(map(torch.is_tensor, arrays)) or arrays[-1].requires_grad):
         return operators().copy(spec, numbers, reals, arrays, None)
     check_differentiable(arrays[0], spec[0], spec[2])
-    return apply_copy(arrays[0], _moves.copy_now, (spec, numbers, reals, arrays))
+    return apply_copy(arrays[0], _moves.copy_now, (spec, numbers and as_integers(numbers), reals, arrays))
 
 
 def transpose(spec: Copy, numbers: Numbers, reals: Reals, arrays: tuple[Any, ...], shape: Shape) -> Any:

@@ -144,6 +144,21 @@ def infer(
     return values
 
 
+def shapeless(
+    views: Sequence[Written], arrays: Mapping[str, Sequence[Memory]]
+) -> Iterator[tuple[str, str, Memory]]:
+    """The buffers that are just a packed destination of their source's shape, with that source's path."""
+    for _, buffer, view, source in views:
+        if (
+            source
+            and view.keys() <= {"buffer", "dtype", "chain"}
+            and [v.buffer for v in views].count(buffer) == 1
+        ):
+            own = view.get("dtype") or next(each for each in views if each.path == source).fields.get("dtype")
+            if own and not takes_bytes(element_type(own).name, False):
+                yield from ((buffer, source, memory) for memory in arrays[buffer])
+
+
 def takes_bytes(dtype: str, is_record: bool) -> bool:
     """Frameworks have no type for such a buffer, so any contiguous array will do."""
     return is_record or dtype in PACKED_BITS or dtype == "f8e8m0"

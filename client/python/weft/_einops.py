@@ -2,7 +2,7 @@
 
 from typing import Any, TypeVar
 
-from ._join import rearrange_list, stack
+from ._join import rearrange_list, stack, stack_for
 from ._moves import assign, copy
 from ._steps import Step
 
@@ -22,7 +22,9 @@ def _copy(
             )
     numbers = tuple(lengths.values())
     if isinstance(x, (list, tuple)):
-        return rearrange_list(x, step, numbers, out, dtype, stream, overlap)
+        if (result := rearrange_list(x, step, numbers, out, dtype, stream, overlap)) is not None:
+            return result
+        x = stack_for(x, out, dtype, stream)
     if out is None:
         return copy(((step,), (), dtype, None), numbers, (), (x,), stream)
     assign(((step,), (), dtype, ()), numbers, (), (x, out), stream, overlap)

@@ -2,6 +2,8 @@
 
 from typing import NoReturn
 
+WAIVABLE = "the check can be waived"  # how libweft ends its refusal of buffers that overlap
+
 
 class Error(Exception):
     """A failure. `code` is its name in the protocol, and `path` the request's field at fault, or empty."""

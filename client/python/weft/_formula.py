@@ -13,9 +13,10 @@ from ._errors import RequestError
 from ._launch import Reals, launch
 from ._moves import split_pad_value
 from ._plans import Job, Plan, Values, implicit
-from ._service import Json, remember
+from ._service import Json, real_number, remember
 from ._steps import Numbers, Steps, checked_shape, element_of, spell, table_fields, view_of
 from ._tracing import constant_when_traced, has_tensor, is_traced, operators
+from ._variables import LARGEST
 from ._view import View
 
 # A view: its name, its first array, the number of parts or None, its steps, its tables, and its pad value.
@@ -25,7 +26,6 @@ Operand = tuple[str, int, int | None, Steps, tuple[int, ...], int | str | None]
 Formula = tuple[str, tuple[str, ...], tuple[Operand, ...], tuple[str, ...], tuple[str, ...], bool]
 
 _MOST_CONSTANTS, _MOST_WIDTHS = 2, 8
-_LARGEST = 1 << 40
 
 
 class _Outline(NamedTuple):
@@ -140,7 +140,7 @@ def _widths(text: str, memories: Sequence[Memory], views: Json, axes: Mapping[st
 
 
 def _declaration(value: int) -> Json:
-    largest = _LARGEST if abs(value) <= _LARGEST else (1 << 63) - 1
+    largest = LARGEST if abs(value) <= LARGEST else (1 << 63) - 1
     return {"min": -largest if value < 0 else 0, "max": largest}
 
 
@@ -156,7 +156,7 @@ def describe_formula(spec: Formula, numbers: Numbers, memories: Sequence[Memory]
     declared = {name: {"type": "float"} for name in real_names}
     _check({**common, "formula": lines, "vars": declared | dict.fromkeys(integers, _declaration(-1))})
 
-    lines = _merge_twins(lines, views, shapes)
+    lines = _merge_twins(lines, views)
     variables = {name: value for name, value in integers.items() if _is_variable(text, name, value)}
     declared |= {name: _declaration(value) for name, value in variables.items()}
     lines[:0] = [f"{name} = {value}" for name, value in integers.items() if name not in variables]
@@ -185,13 +185,13 @@ def describe_formula(spec: Formula, numbers: Numbers, memories: Sequence[Memory]
     )
 
 
-def _merge_twins(lines: list[str], views: Json, shapes: Mapping[str, Shape]) -> list[str]:
+def _merge_twins(lines: list[str], views: Json) -> list[str]:
     """One array under two names, as in `x=a, y=a`, becomes one view, which work in place needs."""
-    for name in [name for name in views if shapes[name]]:
+    for name in list(views):
         first = next(other for other in views if views[other] == views[name])
-        if first != name and "segment" not in "".join(lines):  # which names a view without subscripts
+        if first != name:
             del views[name]
-            lines = [re.sub(rf"\b{name}(?=\s*\[)", first, line) for line in lines]
+            lines = [re.sub(rf"(?<![\w.]){name}\b(?!\s*\()", first, line) for line in lines]
     return lines
 
 
@@ -260,7 +260,7 @@ def call_of(
             elif isinstance(operand, int) or hasattr(type(operand), "__index__"):
                 integers[name] = operand
             elif hasattr(type(operand), "__float__"):
-                reals[name] = float(operand)
+                reals[name] = float(real_number(name, operand))
             else:
                 raise TypeError(
                     f"{name} must be an array, a view, a list of arrays or a real number, not {operand!r}"

@@ -10,8 +10,19 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from . import _native
-from ._arrays import HOST, LONG_NAMES, PACKED_BITS, Device, Memory, Shape, element_type, packed_strides
+from ._arrays import (
+    HOST,
+    LONG_NAMES,
+    PACKED_BITS,
+    Device,
+    ElementType,
+    Memory,
+    Shape,
+    element_type,
+    packed_strides,
+)
 from ._service import remember
+from ._tracing import is_tensor
 
 # A signature, equal only for arrays of equal `Memory`; the first item's address; and the bytes from there to
 # the end of the allocation.
@@ -76,6 +87,13 @@ class Framework:
         pass
 
 
+def _item_type(dtype: Any) -> ElementType:
+    element = element_type(dtype)
+    if element.name in PACKED_BITS and not str(dtype).endswith("_x2"):
+        raise TypeError(f"{dtype} takes a byte for each element, but weft packs them: pass bytes")
+    return element
+
+
 class NumPy(Framework):
     def __init__(self, module: Any) -> None:
         self.module = module
@@ -90,9 +108,7 @@ class NumPy(Framework):
     def _memory(self, array: Any, device: Device, writable: bool) -> Memory:
         if not array.dtype.isnative:
             raise TypeError(f"{array.dtype} is not in this machine's byte order")
-        element = element_type(array.dtype)
-        if element.name in PACKED_BITS:
-            raise TypeError(f"{array.dtype} takes a byte for each element, but weft packs them: pass bytes")
+        element = _item_type(array.dtype)
         if any(s % element.size for n, s in zip(array.shape, array.strides, strict=True) if n > 1):
             raise ValueError(f"the strides {array.strides} are not whole elements of {element.size} bytes")
         return Memory(array.shape, tuple(s // element.size for s in array.strides), element, device, writable)
@@ -212,7 +228,7 @@ class PyTorch(Framework):
             device = HOST
         else:
             raise ValueError(f"weft cannot run on the device {array.device}")
-        return Memory(tuple(array.shape), array.stride(), element_type(array.dtype), device)
+        return Memory(tuple(array.shape), array.stride(), _item_type(array.dtype), device)
 
     def own_type(self, name: str) -> Any:
         long_name = LONG_NAMES.get(name, "uint8")
@@ -365,10 +381,26 @@ def memory_of(array: Any) -> Memory:
     return framework_of(array).memory(array)
 
 
-def lowest_address(array: Any) -> int:
-    framework = framework_of(array)
+def shape_of_array(array: Any) -> Shape:
+    """Also of a tensor that is being traced."""
+    return tuple(array.shape) if is_tensor(array) else memory_of(array).shape
+
+
+def extent_of(array: Any) -> range:
+    """The addresses from the array's lowest byte to its highest."""
+    framework, (below, size) = framework_of(array), memory_of(array).span()
     first = DLPACK.export(array, 0).pointer if framework is DLPACK else framework.pointer(array)
-    return first - memory_of(array).span()[0]
+    return range(first - below, first - below + size)
+
+
+def overlapping(arrays: Sequence[Any], others: Sequence[Any]) -> list[int]:
+    """Which of the arrays share addresses with one of the others."""
+    theirs = [extent_of(other) for other in others]
+    return [
+        at
+        for at, own in enumerate(map(extent_of, arrays))
+        if any(max(own.start, other.start) < min(own.stop, other.stop) for other in theirs)
+    ]
 
 
 def device_of(array: Any) -> Device:

@@ -6,15 +6,16 @@ from collections.abc import Hashable, Iterator, Sequence
 from operator import index
 from typing import Any, TypeVar
 
-from ._arrays import Memory, Shape, element_type, new_memory
-from ._frameworks import device_of, framework_of, memory_of
+from ._arrays import PACKED_BITS, Memory, Shape, element_type, new_memory, regrouped
+from ._errors import WAIVABLE, RequestError
+from ._frameworks import framework_of, memory_of, overlapping, shape_of_array
 from ._launch import launch
-from ._moves import assign, copy
+from ._moves import assign
 from ._pattern import pattern_error, read_pattern, read_star
 from ._plans import Job, implicit
 from ._service import Json, remember
 from ._steps import Numbers, Step, checked_shape, spell, view_of
-from ._tracing import has_tensor, is_traced, operators
+from ._tracing import has_tensor, is_tensor, is_traced, operators
 
 Array = TypeVar("Array")
 
@@ -128,15 +129,17 @@ def _describe_split(
 ) -> Job:
     """`numbers` has, piece by piece, the lengths that stand for the "*", and the spec says how many."""
     layout, ranks = spec
-    (whole,), remaining, dim = _elements(memories), iter(numbers), layout[1]
+    remaining, dim, own = iter(numbers), layout[1], memories[0].type
+    # The caller's shapes count the array's own items, which for fp4 are bytes.
+    whole = memories[0]._replace(type=element_type("u8")) if own.name in PACKED_BITS else memories[0]
     shapes = [
         (*whole.shape[:dim], *itertools.islice(remaining, rank), *whole.shape[dim + 1 :]) for rank in ranks
     ]
     results = tuple(new_memory(shape, whole.type, whole.device) for shape in shapes)
-    pairs = enumerate(_pairs(layout, _elements(results), whole))
+    pairs = enumerate(_pairs(layout, results, whole))
     moves = [{"src": src, "dst": {**dst, "buffer": f"piece{n}"}} for n, (dst, src) in pairs]
     buffers = {"src": 0, **{f"piece{n}": 1 + n for n in range(len(ranks))}}
-    return Job(implicit({"moves": moves}), buffers, results)
+    return Job(implicit({"moves": moves}), buffers, tuple(new._replace(type=own) for new in results))
 
 
 _ragged: dict[Hashable, list[list[int]]] = {}
@@ -177,32 +180,47 @@ def join_now(
 ) -> Any:
     """None if a tensor has to go through PyTorch's dispatcher."""
     dtype = _common_type(arrays, out, dtype)
+    everything = arrays if out is None else (*arrays, out)
     if len(arrays) <= _MOST_RAGGED:
-        everything = arrays if out is None else (*arrays, out)
         spec = layout, dtype, out is not None
         results = launch(_describe_join, spec, (), (), everything, stream, overlap, dispatched)
         return results[0] if results else None if results is None else out
-    if any(framework_of(x).look(x, dispatched) is None and has_tensor([x]) for x in arrays):
+    if any(is_tensor(x) and framework_of(x).look(x, dispatched) is None for x in everything):
         return None
-    memories = [memory_of(array) for array in (*arrays, *([] if out is None else [out]))]
-    shapes = [memory.shape for memory in memories[: len(arrays)]]
-    elements = [memory.shape for memory in _elements(memories[: len(arrays)])]
-    _, new = _destination(joined_shape(layout, elements), dtype, memories, out is not None)
+    out, groups = _in_groups(arrays, layout, out, dtype, stream, overlap)
+    for group in groups:
+        if launch(_describe_join, (layout, None, True), (), (), group, stream, overlap, dispatched) is None:
+            return None
+    return out
+
+
+def _in_groups(
+    arrays: tuple[Any, ...], layout: Layout, out: Any, dtype: Any, stream: Any, overlap: bool
+) -> tuple[Any, list[tuple[Any, ...]]]:
+    """The whole, and for each launch some of the arrays, followed by their part of it."""
+    memories = [memory_of(array) for array in (arrays if out is None else (*arrays, out))]
+    shapes = [memory.shape for memory in _elements(memories[: len(arrays)])]
+    whole, new = _destination(joined_shape(layout, shapes), dtype, memories, out is not None)
     if new:
-        framework, device = framework_of(arrays[0]), device_of(arrays[0])
+        framework, device = framework_of(arrays[0]), memories[0].device
         allocate = framework.allocator(new[0].shape, framework.own_type(new[0].type.name), device)
         with framework.using(stream, device):
             out = allocate()
     dim, pieces = _as_pieces(layout, shapes)
-    for some, place in _groups([piece[dim] for piece in pieces]):
-        part = out if len(arrays[some]) == len(arrays) else out[(slice(None),) * dim + (place,)]
-        everything = (*arrays[some], part)
-        if (
-            launch(_describe_join, (layout, None, True), (), (), everything, stream, overlap, dispatched)
-            is None
-        ):
-            return None
-    return out
+    groups = list(_groups([piece[dim] for piece in pieces]))
+    if len(groups) == 1:
+        return out, [(*arrays, out)]
+    if not new and not overlap and (found := overlapping(arrays, [out])):  # a launch sees only its own
+        message = f"it overlaps array {found[0]}; {WAIVABLE} with allow_overlap=True"
+        raise RequestError("invalid_argument", "out", message)
+    item_bits = 8 * whole.type.size
+    bits = whole.type.bits if dim == len(whole.shape) - 1 else item_bits
+
+    def part(place: slice) -> Any:
+        begin, end = (regrouped((at,), bits, item_bits)[0] for at in (place.start, place.stop))
+        return out[(slice(None),) * dim + (slice(begin, end),)]
+
+    return out, [(*arrays[some], part(place)) for some, place in groups]
 
 
 def split_now(
@@ -229,9 +247,8 @@ def _join(arrays: Sequence[Any], layout: Layout, out: Any, dtype: Any, stream: A
             return result
     if out is None:
         return operators().join(arrays, layout, dtype, stream)
-    assign(
-        ((), (), dtype, ()), (), (), (operators().join(arrays, layout, None, stream), out), stream, overlap
-    )
+    joined = operators().join(arrays, layout, out.dtype if is_tensor(out) else None, stream)
+    assign(((), (), dtype, ()), (), (), (joined, out), stream, overlap)
     return out
 
 
@@ -266,21 +283,20 @@ def stack(
 def rearrange_list(
     arrays: Sequence[Any], step: Step, numbers: Numbers, out: Any, dtype: Any, stream: Any, overlap: bool
 ) -> Any:
-    if (
-        step[0] == "rearrange"
-        and 0 < len(arrays) <= _MOST_PIECES
-        and not (is_traced() and has_tensor(arrays))
-    ):
-        spec, everything = (step, _common_type(arrays, out, dtype), out is not None), [*arrays]
-        everything += [] if out is None else [out]
-        results = launch(_describe_pattern, spec, numbers, (), everything, stream, overlap)
-        if results is not None:
-            return results[0] if results else out
-    stacked = stack(arrays, stream=stream)
-    if out is None:
-        return copy(((step,), (), dtype, None), numbers, (), (stacked,), stream)
-    assign(((step,), (), dtype, ()), numbers, (), (stacked, out), stream, overlap)
-    return out
+    """In one launch. None if the arrays have to be stacked first."""
+    if step[0] != "rearrange" or not 0 < len(arrays) <= _MOST_PIECES or (is_traced() and has_tensor(arrays)):
+        return None
+    spec = step, _common_type(arrays, out, dtype), out is not None
+    everything = arrays if out is None else (*arrays, out)
+    results = launch(_describe_pattern, spec, numbers, (), everything, stream, overlap)
+    return results[0] if results else None if results is None else out
+
+
+def stack_for(arrays: Sequence[Any], out: Any, dtype: Any, stream: Any) -> Any:
+    """Arrays of several types go straight to the result's, since their common one may hold less."""
+    is_mixed = len({getattr(array, "dtype", None) for array in arrays}) > 1
+    wanted = getattr(out, "dtype", None) if dtype is None else dtype
+    return stack(arrays, dtype=wanted if is_mixed else None, stream=stream)
 
 
 def pack(
@@ -288,7 +304,7 @@ def pack(
 ) -> tuple[Array, list[Shape]]:
     """As `einops.pack`: joins arrays along "*", which stands for any dimensions, and gives those too."""
     before, after = read_star(pattern)
-    shapes: list[Shape] = [getattr(array, "shape") for array in arrays]  # noqa: B009
+    shapes = [shape_of_array(array) for array in arrays]
     for number, shape in enumerate(shapes):
         if len(shape) < before + after:
             raise pattern_error(pattern, f"array {number} has shape {list(shape)}, with too few dimensions")
@@ -315,7 +331,7 @@ def _resolved(pattern: str, stars: Sequence[Sequence[int]], length: int) -> list
 def unpack(x: Array, shapes: Sequence[Sequence[int]], pattern: str, *, stream: Any = None) -> list[Array]:
     """As `einops.unpack`, but the pieces are contiguous copies, made together."""
     before, after = read_star(pattern)
-    shape: Shape = getattr(x, "shape")  # noqa: B009
+    shape = shape_of_array(x)
     if len(shape) != before + 1 + after:
         raise pattern_error(
             pattern, f"it has {before + 1 + after} dimensions, but the array has {len(shape)}"

@@ -3,19 +3,20 @@
 import functools
 import itertools
 import json
+import math
 import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from . import _native
 from ._arrays import HOST, PACKED_BITS, Device, Memory
-from ._binding import describes, infer, shape_of, takes_bytes, views_of
-from ._frameworks import lowest_address, memory_of
+from ._binding import describes, infer, shape_of, shapeless, takes_bytes, views_of
+from ._frameworks import extent_of, memory_of
 from ._launch import launch
 from ._plans import Buffer, Job, buffers_of
-from ._service import Capsule, Loaded, Options, Request, constant, load, request_text
+from ._service import Capsule, Loaded, Options, Request, load, real_number, request_text
 from ._steps import Numbers
-from ._tracing import constant_when_traced, has_tensor, is_traced, operators
+from ._tracing import constant_when_traced, has_tensor, is_traced, operators, specialized
 
 # The request's text and the options that mean the same in any process, which is all that a kernel is.
 Identity = tuple[str, str | None, str | None, bool, int, bool]
@@ -64,9 +65,19 @@ class _Parsed:
     def values(self, given: Mapping[str, int], arrays: Mapping[str, Sequence[Memory]]) -> dict[str, Any]:
         """In the order of declaration, with 0 for each real."""
         values = {**given, **dict.fromkeys(self.reals, 0)}
-        if len(values) < len(self.declared):
-            values = infer(self.views, self.declared, arrays, values)
-        return {name: values[name] for name in self.declared}
+        is_complete = len(values) == len(self.declared)
+        values = values if is_complete else infer(self.views, self.declared, arrays, values)
+        values = {name: values[name] for name in self.declared}
+        for buffer, source, memory in () if is_complete else shapeless(self.views, arrays):
+            shape = _native.shape(self.layout, source, tuple(values.values()))
+            if math.prod(shape) != math.prod(memory.shape) or (
+                len(shape) == len(memory.shape) and shape != memory.shape
+            ):
+                raise ValueError(
+                    f"{buffer} has shape {list(memory.shape)}, but the inferred variables give it "
+                    f"{list(shape)}: if that is meant, pass them"
+                )
+        return values
 
     def check(self, number: int, arrays: Sequence[Memory], is_list: bool, values: Mapping[str, Any]) -> None:
         """What a launch cannot: types and strides, and all about parts."""
@@ -193,7 +204,7 @@ class Kernel:
         codes, pointers = list(parsed.code.values()), []
         for name in lists:
             is_whole = not isinstance(given[name], (list, tuple))
-            pointers.append(lowest_address(given[name]) if is_whole else 0)
+            pointers.append(extent_of(given[name]).start if is_whole else 0)
         if has_arrays:
             devices = [memory.device for each in memories.values() for memory in each]
             codes = [parsed.code_on(next((device for device in devices if device != HOST), HOST))]
@@ -232,7 +243,7 @@ class Kernel:
             if is_written:
                 written += list(range(start, len(flat)))
         spec, numbers = (self._identity, integers, tuple(parts)), tuple([given[name] for name in integers])
-        reals = tuple([float(constant(given[name])) for name in self._reals])
+        reals = tuple([float(real_number(name, given[name])) for name in self._reals])
         if (is_traced() and has_tensor(flat)) or (
             launch(describe_kernel, spec, numbers, reals, flat, stream, allow_overlap) is None
         ):
@@ -264,7 +275,14 @@ def compile(
     called with get their own code, compiled in the background.
     """
     milliseconds = 0 if timeout is None else max(1, round(min(timeout, 2e6) * 1000))
-    identity = _text_of(request), target, plan, cache_only, milliseconds, tiers
+    identity = (
+        _text_of(specialized(request) if is_traced() else request),
+        target,
+        plan,
+        cache_only,
+        milliseconds,
+        tiers,
+    )
     return Kernel(identity, -1 if device is None else device)
 
 

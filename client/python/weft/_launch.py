@@ -8,7 +8,7 @@ from typing import Any
 
 from . import _native
 from ._arrays import HOST
-from ._errors import RequestError
+from ._errors import WAIVABLE, RequestError
 from ._frameworks import DLPACK, UNKNOWN_ROOM, Exported, Look, device_of, framework_of, stream_handle
 from ._parts import tables_for
 from ._plans import Describe, Plan, make_plan
@@ -52,7 +52,7 @@ def launch(
     except TypeError:  # a number that cannot be hashed
         plan = None
     if plan is None:
-        numbers = _integers(numbers)
+        numbers = as_integers(numbers)
         plan = plans.get(numbers) or (plans.renumber(numbers) if plans.renumber else None)
         plan = plan or _plan(plans, describe, spec, numbers, arrays, fixed=False)
     try:
@@ -60,7 +60,7 @@ def launch(
             return _run(plan, arrays, looks, reals, None, overlap)
         return _run_with_care(plan, arrays, looks, reals, stream, overlap, dispatched)
     except RequestError as error:
-        if "can be waived" in error.message:
+        if WAIVABLE in error.message:
             error.message += " with allow_overlap=True"
         if error.code != "invalid_request":
             raise
@@ -98,8 +98,8 @@ def _run(
     return results
 
 
-def _integers(numbers: Numbers) -> Numbers:
-    """Keys hold only Python's own: a tensor would be known by its identity, whatever became of its value."""
+def as_integers(numbers: Numbers) -> Numbers:
+    """Whatever outlives a call holds only Python's own, since a tensor's value may change."""
     try:
         return tuple(map(index, numbers))
     except TypeError:

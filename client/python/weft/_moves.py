@@ -9,7 +9,7 @@ from ._frameworks import by_type, framework_of
 from ._launch import Reals, launch
 from ._plans import Job, implicit
 from ._renumber import Original, Renumbering
-from ._service import Json, constant, plain
+from ._service import Json, plain, real_number
 from ._steps import (
     Numbers,
     Step,
@@ -41,7 +41,7 @@ def fields_of(
         raise TypeError("scale= takes a number or an array, not a list")
     if scale is not None and (is_number(scale) or _is_host_scalar(scale, src)):
         fields += ["scale", None]
-        reals.append(float(constant(scale)))
+        reals.append(float(real_number("scale", scale)))
     elif scale is not None:
         fields += ["scale", ()]
         arrays.append(scale)
@@ -58,15 +58,15 @@ def fields_of(
 
 def split_pad_value(value: Any) -> tuple[Any, float]:
     """The value for a variable; or first, as it stands in a request, an integer that no float holds."""
-    number = value if isinstance(value, (int, float, str)) else plain(value)
-    if isinstance(number, int) and abs(number) > _EXACT_IN_A_FLOAT and float(number) != number:
+    number = value if isinstance(value, (int, float)) else real_number("a pad value", value)
+    if isinstance(number, int) and _EXACT_IN_A_FLOAT < abs(number) < 1 << 64 and float(number) != number:
         return plain(number), 0.0
     return None, float(number)
 
 
 def _is_host_scalar(scale: Any, src: Any) -> bool:
     """As in PyTorch, an array of no dimensions on the CPU goes with arrays anywhere."""
-    if scale.shape != ():
+    if getattr(scale, "shape", None) != ():
         return False
     if is_tensor(scale):
         return bool(scale.is_cpu and not (is_tensor(src) and src.is_cpu))

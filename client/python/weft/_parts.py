@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from . import _native
 from ._arrays import Device
+from ._errors import WAIVABLE
 from ._frameworks import DLPACK, UNKNOWN_ROOM, Look
 from ._plans import Parts, Plan
 from ._service import Capsule, Options, load, remember
@@ -78,7 +79,7 @@ def _refuse_overlaps(parts: Sequence[Parts], others: Sequence[Parts], looks: Seq
                 first, second = (f"{name}[{n}]" if n >= 0 else name for _, _, name, n, _ in (earlier, span))
                 raise ValueError(
                     f"{first} and {second} overlap, and one is written; if no element is written twice, or "
-                    "both written and read, the check can be waived with allow_overlap=True"
+                    f"both written and read, {WAIVABLE} with allow_overlap=True"
                 )
         reaching.append(span)
 

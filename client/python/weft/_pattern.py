@@ -100,7 +100,10 @@ def _read_side(text: str, side: str, ellipsis: Sequence[str], numbers: dict[str,
             elif int(word) != 1:
                 axes.append(f"#{len(numbers)}")
                 numbers[axes[-1]] = int(word)
-        groups += [tuple(axes)] if item[2] is None else [(axis,) for axis in axes] + [()] * words.count("1")
+        if item[2] is None:
+            groups.append(tuple(axes))
+        else:
+            groups += [(axis,) for axis in axes] + [()] * sum(word.lstrip("0") == "1" for word in words)
     axes = axes_of(tuple(groups))
     if side.count("...") > 1 or len(set(axes)) < len(axes):
         raise pattern_error(text, "an axis appears twice on one side")

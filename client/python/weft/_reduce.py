@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from ._arrays import Memory, element_type, new_memory
 from ._einops import contiguous, rearrange, repeat
 from ._formula import describe_formula
-from ._frameworks import framework_of
+from ._frameworks import framework_of, shape_of_array
 from ._join import stack
 from ._launch import launch
 from ._pattern import Pattern, axes_of, pattern_error, read_pattern, split_groups
@@ -80,7 +80,7 @@ def _result_shape(pattern: Pattern, lengths: Mapping[str, Any]) -> tuple[Any, ..
 
 
 def reduce_now(x: Any, text: str, reduction: Reduction, given: Mapping[str, Any]) -> Any:
-    pattern, left, reduced = _read(text, len(x.shape))
+    pattern, left, reduced = _read(text, len(shape_of_array(x)))
     lengths, kind = pattern.lengths(x.shape, given), element_type(x.dtype).name
     if reduction == "mean" and "f" not in kind and kind[0] != "c":
         raise TypeError(f"a mean is of floats, and the array holds {kind}")
@@ -138,7 +138,7 @@ def _split_for_callable(
 
 
 def reduce(
-    x: Array | list[Array] | tuple[Array, ...], pattern: str, reduction: Reduction, **lengths: Any
+    x: Array | list[Array] | tuple[Array, ...], /, pattern: str, reduction: Reduction, **lengths: Any
 ) -> Array:
     """As `einops.reduce`. `reduction` is "sum", "mean", "max", "min", "prod", "any", "all", or a function."""
     array: Any = stack(x) if isinstance(x, (list, tuple)) else x
@@ -151,7 +151,8 @@ def reduce(
         result = reduce_now(array, pattern, reduction, lengths)
     elif callable(reduction):
         before, numbers, reduced, after = _split_for_callable(pattern, array.ndim)
-        result = rearrange(reduction(rearrange(array, before, **lengths, **dict(numbers)), reduced), after)
+        axes = rearrange(array, before, **lengths, **dict(numbers))
+        result = rearrange(reduction(axes, reduced) if reduced else axes, after)
     else:
         result = operators().reduce(array, pattern, reduction, lengths)
     return result

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from ._arrays import Memory, Shape, new_memory
+from ._arrays import Device, Memory, Shape, new_memory
 from ._plans import Plan, allocators_for
 from ._service import Json, remember
 from ._shapes import shape_after
 from ._steps import Numbers
-from ._variables import General, family_of, numbers_of
+from ._variables import Family, General, family_of, numbers_of
 
 _MARK = (1 << 39) + 12345
 _POSITIONS = {"freeze": "index", "roll": "shift", "embed": "offset"}  # which leave the shape as it is
@@ -31,51 +31,61 @@ def _picker(indices: Sequence[int]) -> Callable[[Numbers], Numbers]:
     return itemgetter(*indices) if len(indices) > 1 else lambda row: tuple([row[at] for at in indices])
 
 
-class Renumbering:
+class _Roles(NamedTuple):
     """Each of a call's numbers fills one of its family's places, or else must stay as it is."""
+
+    family: Family
+    places: Numbers  # the original's
+    moving: dict[int, int]  # the number that fills a place
+    fixed: list[int]
+    reals: tuple[None, ...]
+    shape_follows: bool  # whether the destination takes the source's shape, so that no launch compares them
+
+
+def _learn(original: Original, device: Device) -> _Roles:
+    """By seeing where a mark turns up."""
+    numbers, request_for = original[:2]
+    request = request_for(numbers)
+    places, moving = numbers_of(request), {}
+    for at in range(len(numbers)):
+        marked = numbers_of(request_for((*numbers[:at], _MARK, *numbers[at + 1 :])))
+        if len(marked) == len(places) and marked.count(_MARK) == 1:
+            moving[marked.index(_MARK)] = at
+    fixed = [at for at in range(len(numbers)) if at not in moving.values()]
+    reals = (None,) * len(request.get("vars", ()))
+    return _Roles(family_of(request, device), places, moving, fixed, reals, "shape" not in request["dst"])
+
+
+class Renumbering:
+    """Threads share one, so each attribute is only ever given a finished value."""
 
     def __init__(self, original: Original) -> None:
         self._original = original
-        self._family: Any = None
+        self._roles: _Roles | None = None
         self._plans: dict[Numbers, Plan] = {}
         self._slide: Callable[[Numbers], Plan | None] | None = None
-
-    def _learn(self, plan: Plan) -> None:
-        """By seeing where a mark turns up."""
-        numbers, request_for = self._original[:2]
-        request = request_for(numbers)
-        self._reals = (None,) * len(request.get("vars", ()))
-        self._shape_follows = "shape" not in request["dst"]
-        self._places, self._moving = numbers_of(request), {}
-        for at in range(len(numbers)):
-            places = numbers_of(request_for((*numbers[:at], _MARK, *numbers[at + 1 :])))
-            if len(places) == len(self._places) and places.count(_MARK) == 1:
-                self._moving[places.index(_MARK)] = at
-        self._fixed = [at for at in range(len(numbers)) if at not in self._moving.values()]
-        self._family = family_of(request, plan.device)
 
     def __call__(self, plan: Plan, numbers: Numbers) -> Plan | None:
         if self._slide and (moved := self._slide(numbers)):
             return moved
         if known := self._plans.get(numbers):
             return known
-        if self._family is None:
-            self._learn(plan)
-        if any(numbers[at] != self._original.numbers[at] for at in self._fixed):
+        roles = self._roles = self._roles or _learn(self._original, plan.device)
+        if any(numbers[at] != self._original.numbers[at] for at in roles.fixed):
             return None
-        resized = self._resized(plan, numbers) if self._shape_follows else plan
+        resized = self._resized(plan, numbers) if roles.shape_follows else plan
         if resized is None:
             return None
-        places = list(self._places)
-        for place, at in self._moving.items():
+        places = list(roles.places)
+        for place, at in roles.moving.items():
             places[place] = numbers[at]
         try:
-            code, values = self._family.kernel_for(tuple(places))
+            code, values = roles.family.kernel_for(tuple(places))
         except ValueError:  # the long way has the better message
             return None
-        if values and resized is plan:
-            self._slide = self._slider(plan, self._family.general_for(tuple(places)))
-        return remember(self._plans, numbers, Plan(code, self._reals + values, *resized[2:]))
+        if values and resized is plan and (general := roles.family.general_for(tuple(places))):
+            self._slide = self._slider(plan, roles, general)
+        return remember(self._plans, numbers, Plan(code, roles.reals + values, *resized[2:]))
 
     def _resized(self, plan: Plan, numbers: Numbers) -> Plan | None:
         """The launch checks the chain. Until then a faulty one must not make a huge or impossible array."""
@@ -92,7 +102,7 @@ class Renumbering:
         takes = (*plan.takes[:-1], (plan.takes[-1][0], 0, math.prod(new.shape) * new.type.size))
         return plan._replace(allocators=allocators_for(plan.framework, (new,), plan.device), takes=takes)
 
-    def _slider(self, plan: Plan, general: General) -> Callable[[Numbers], Plan | None]:
+    def _slider(self, plan: Plan, roles: _Roles, general: General) -> Callable[[Numbers], Plan | None]:
         """All of the above for numbers that keep the shape and suit this kernel, as picks from one tuple: the
         call's numbers, followed by those that it is compared with."""
         numbers, chain_for = self._original.numbers, self._original.chain_for
@@ -102,9 +112,9 @@ class Renumbering:
             known.append(number)
             return len(numbers) + len(known) - 1
 
-        at = [self._moving[n] if n in self._moving else constant(old) for n, old in enumerate(self._places)]
-        kept, slices = set(self._fixed), []
-        if self._shape_follows:
+        at = [roles.moving[n] if n in roles.moving else constant(old) for n, old in enumerate(roles.places)]
+        kept, slices = set(roles.fixed), []
+        if roles.shape_follows:
             chain = chain_for(tuple(range(len(numbers))))  # which has each number's index in its place
             slices = [
                 (t["begin"], t["end"]) for t in chain if t["op"] == "slice" and {"begin", "end"} <= t.keys()
@@ -116,7 +126,7 @@ class Renumbering:
         equal += [(at[place], constant(number)) for place, number in general.constants]
         equal += [(at[place], at[leader]) for place, leader in general.followers]
         left, right = (_picker([0, 0, *(pair[side] for pair in equal)]) for side in (0, 1))
-        values = _picker([*map(constant, self._reals), *(at[place] for place in general.variables)])
+        values = _picker([*map(constant, roles.reals), *(at[place] for place in general.variables)])
         tail, code, rest = tuple(known), general.code, plan[2:]
 
         def slide(new: Numbers) -> Plan | None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from . import _native
+from ._tracing import has_tangent, is_tensor
 
 Capsule = object  # a layout or a kernel, which only `_native` looks into
 Json = dict[str, Any]
@@ -41,9 +42,20 @@ class Loaded(NamedTuple):
 
 
 def constant(number: Any) -> Any:
-    if not isinstance(number, (int, float)) and getattr(number, "requires_grad", False):
+    if is_tensor(number) and (number.requires_grad or has_tangent(number)):
         raise RuntimeError("a number that requires a gradient cannot get one here: pass it detached")
     return number
+
+
+def real_number(name: str, value: Any) -> float:
+    """Python's own, and an integer stays one. A tracer sees `item`, so it bakes no tensor's value in."""
+    if isinstance(value, (int, float)):
+        return value
+    number = constant(value).item() if hasattr(value, "item") and math.prod(value.shape) == 1 else value
+    try:
+        return number if isinstance(number, int) else float(number)
+    except (TypeError, ValueError):
+        raise TypeError(f"{name} must be a real number, not {value!r}") from None
 
 
 def plain(value: Any) -> Any:

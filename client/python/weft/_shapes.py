@@ -18,6 +18,12 @@ from ._service import Json
 Lengths = tuple[Any, ...]
 
 
+def hint(number: Any) -> int | None:
+    """The value that a symbolic number had when it was traced, if any. Reading it does not fix it."""
+    value: int | None = number.node.hint if hasattr(number, "node") else number
+    return value
+
+
 def _ceiling(length: Any, step: Any) -> Any:
     return (length + step - 1) // step
 
@@ -28,7 +34,7 @@ def _padded(t: Json, n: Any) -> list[Any]:
 
 
 def _unmerged(t: Json, n: Any) -> list[Any]:
-    is_open = [type(length) is int and length == -1 for length in t["lengths"]]
+    is_open = [hint(length) == -1 and bool(length == -1) for length in t["lengths"]]
     known = math.prod(length for length, left in zip(t["lengths"], is_open, strict=True) if not left)
     return [n // known if left else length for length, left in zip(t["lengths"], is_open, strict=True)]
 

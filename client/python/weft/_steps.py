@@ -42,16 +42,20 @@ def step_of(op: str, fields: Mapping[str, Any]) -> tuple[Step, Numbers]:
     for key, value in fields.items():
         if value is None:
             continue
-        is_list = not isinstance(value, str) and hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0
         if key not in _NUMBER_FIELDS:
-            step += [key, tuple([_fixed(item) for item in value]) if is_list else _fixed(value)]
-        elif is_list:
+            step += [key, tuple([_fixed(item) for item in value]) if is_list(value) else _fixed(value)]
+        elif is_list(value):
             step += [key, (None,) * len(value)]
             numbers += list(value)
         else:
             step += [key, None]
             numbers.append(value)
     return tuple(step), tuple(numbers)
+
+
+def is_list(value: Any) -> bool:
+    """torch.compile cannot ask a symbolic integer for attributes."""
+    return not isinstance(value, (int, str)) and hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0
 
 
 def _fixed(value: Any) -> Any:

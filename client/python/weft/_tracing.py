@@ -6,6 +6,7 @@ they only rearrange tuples.
 """
 
 from collections.abc import Callable, Sequence
+from operator import index
 from sys import modules
 from typing import Any, TypeVar
 
@@ -39,6 +40,11 @@ def is_tensor(array: Any) -> bool:
     return torch is not None and (isinstance(array, torch.Tensor) or hasattr(array, "__torch_function__"))
 
 
+def has_tangent(tensor: Any) -> bool:
+    forward = modules["torch"].autograd.forward_ad
+    return getattr(forward, "_current_level", -1) >= 0 and forward.unpack_dual(tensor).tangent is not None
+
+
 def has_tensor(arrays: Sequence[Any]) -> bool:
     return any(is_tensor(array) for array in arrays)
 
@@ -59,3 +65,14 @@ def constant_when_traced(function: _Function) -> _Function:
     """As torch.compiler.assume_constant_result: the compiler calls the function rather than reading it."""
     function._dynamo_marked_constant = True  # type: ignore[attr-defined]
     return function
+
+
+def specialized(item: Any) -> Any:
+    """For such a function's argument. With dynamic shapes, any number from outside the graph is symbolic."""
+    if isinstance(item, (tuple, list)):
+        return tuple([specialized(each) for each in item])
+    if isinstance(item, dict):
+        return {key: specialized(each) for key, each in item.items()}
+    if isinstance(item, float):
+        return float.fromhex(item.hex())
+    return index(item) if isinstance(item, int) and not isinstance(item, bool) else item

@@ -13,22 +13,19 @@ from typing import Any, NamedTuple
 
 from . import _native
 from ._errors import Error, RequestError
-from ._service import Capsule, Json, Options, load, plain, remember
-
-Numbers = tuple[float, ...]
+from ._service import Capsule, Json, Options, load, remember
+from ._steps import Numbers
 
 _MOST_FIXED = 2
 _MOST_VARIABLES = 32
-_LARGEST = 1 << 40
+LARGEST = 1 << 40
 
-_NATURAL: Json = {"max": _LARGEST}
-_SIGNED: Json = {"min": -_LARGEST, "max": _LARGEST}
-_REAL: Json = {"type": "float"}
+_NATURAL: Json = {"max": LARGEST}
+_SIGNED: Json = {"min": -LARGEST, "max": LARGEST}
 
 _NATURAL_FIELDS = ["shape", "strides", "offset", "lengths", "length", "coefficients", "axes", "parts"]
 _NATURAL_FIELDS += ["left", "right", "begin", "end", "step", "index"]
-_DECLARATIONS = dict.fromkeys(_NATURAL_FIELDS, _NATURAL) | {"shift": _SIGNED, "scale": _REAL}
-_DECLARATIONS |= {"pad_value": _REAL, "value": _REAL}
+_DECLARATIONS = dict.fromkeys(_NATURAL_FIELDS, _NATURAL) | {"shift": _SIGNED}
 _KEYED_BY_USER = ("lengths", "axes", "views")
 # A step of 0 or 1 is a layout's form rather than its size: without it the planner would find no vectors.
 _STEP_FIELDS = ("strides", "coefficients", "step")
@@ -36,14 +33,12 @@ _STEP_FIELDS = ("strides", "coefficients", "step")
 
 def _is_place(field: str, number: Any) -> bool:
     declaration = _DECLARATIONS.get(field)
-    if declaration is _REAL:
-        return type(number) is float or (type(number) is int and abs(number) <= 1 << 53)
     if declaration is None or type(number) is not int or (field in _STEP_FIELDS and number <= 1):
         return False
-    return bool(declaration.get("min", 0) <= number <= _LARGEST)
+    return bool(declaration.get("min", 0) <= number <= LARGEST)
 
 
-def _replace(node: Any, change: Callable[[float, Json], Any], field: str = "") -> Any:
+def _replace(node: Any, change: Callable[[int, Json], Any], field: str = "") -> Any:
     """A copy of `node` with `change` applied to each place's number and its declaration."""
     if isinstance(node, list | tuple):
         return [_replace(item, change, field) for item in node]
@@ -58,7 +53,7 @@ def _replace(node: Any, change: Callable[[float, Json], Any], field: str = "") -
 
 def numbers_of(request: Json) -> Numbers:
     """The numbers at a request's places, in a fixed order."""
-    numbers: list[float] = []
+    numbers: list[int] = []
     _replace(request, lambda number, _: numbers.append(number))
     return tuple(numbers)
 
@@ -68,7 +63,7 @@ class General(NamedTuple):
 
     code: Capsule
     variables: tuple[int, ...]  # the first place of each
-    constants: tuple[tuple[int, float], ...]
+    constants: tuple[tuple[int, int], ...]
     followers: tuple[tuple[int, int], ...]
 
     def serves(self, numbers: Numbers) -> bool:
@@ -90,18 +85,17 @@ class Family:
         self._request = request
         self._declarations: list[Json] = []
         _replace(request, lambda _, declaration: self._declarations.append(declaration))
-        self._has_reals = _REAL in self._declarations
         # Another kernel may add in another order, so timing must not decide which one serves.
         self._repeats_exactly = "sum_over" in json.dumps(request)
         self._options = Options(device.runtime, device.number, tiers=not self._repeats_exactly)
-        self._fixed: dict[Hashable, Capsule] = {}
+        self._fixed: dict[Numbers, Capsule] = {}
         self._general: list[General] = []
         self._compiled_for: list[Numbers] = []
         self._refused: set[tuple[int | None, ...]] = set()
 
     def kernel_for(self, numbers: Numbers) -> tuple[Capsule, Numbers]:
         """A kernel for the member with these numbers, and its values."""
-        if self._key(numbers) in self._fixed:
+        if numbers in self._fixed:
             return self.fixed(numbers)
         general = self.general_for(numbers)
         if general is None and len(self._fixed) >= _MOST_FIXED:
@@ -116,17 +110,13 @@ class Family:
     def fixed(self, numbers: Numbers) -> tuple[Capsule, Numbers]:
         """The member's own kernel. It is also for a launch that a general kernel refuses: the rule against
         clashes that a launch checks is stricter than the proof for fixed numbers."""
-        code = self._fixed.get(self._key(numbers))
+        code = self._fixed.get(numbers)
         if code is None:
             code = load(self._text(numbers, [None] * len(numbers)), self._options).code
-            remember(self._fixed, self._key(numbers), code)
+            remember(self._fixed, numbers, code)
             if len(self._compiled_for) < _MOST_FIXED:
                 self._compiled_for.append(numbers)
         return code, ()
-
-    def _key(self, numbers: Numbers) -> Hashable:
-        """0.0 and -0.0 are equal, but not the same."""
-        return repr(numbers) if self._has_reals and 0 in numbers else numbers
 
     def _generalize(self, numbers: Numbers) -> General | None:
         history = [*self._compiled_for, numbers]
@@ -156,17 +146,14 @@ class Family:
         return None
 
     def _share(self, history: list[Numbers], keep_constants: bool) -> list[int | None]:
-        """Places share a variable if they have always been equal. A float costs nothing as a variable."""
+        """Places share a variable if they have always been equal."""
         leaders: dict[Hashable, int] = {}
         sharing: list[int | None] = []
         for place, past in enumerate(zip(*history, strict=True)):
-            declaration = self._declarations[place]
-            if declaration is _REAL:
-                sharing.append(place)
-            elif keep_constants and len(set(past)) == 1:
+            if keep_constants and len(set(past)) == 1:
                 sharing.append(None)
             else:
-                sharing.append(leaders.setdefault((past, declaration is _SIGNED), place))
+                sharing.append(leaders.setdefault((past, self._declarations[place] is _SIGNED), place))
         return sharing
 
     def _load_together(self, sharings: list[_Sharing], numbers: Numbers) -> General:
@@ -195,10 +182,10 @@ class Family:
         declared = dict(self._request.get("vars", {}))
         places = zip(numbers, sharing, strict=True)
 
-        def change(_: float, declaration: Json) -> Any:
+        def change(_: int, declaration: Json) -> Any:
             number, leader = next(places)
             if leader is None:
-                return plain(number)
+                return number
             declared[f"weft_{leader}"] = declaration
             return f"weft_{leader}"
 

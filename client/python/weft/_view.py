@@ -8,9 +8,21 @@ from typing import Any, Generic, Literal, TypeVar
 
 from ._arrays import Memory
 from ._frameworks import framework_of, memory_of
+from ._join import stack
 from ._moves import assign, copy, fields_of
 from ._service import Json, plain
-from ._steps import Numbers, Step, Steps, checked_shape, element_of, spell, step_of, table_fields, view_of
+from ._steps import (
+    Numbers,
+    Step,
+    Steps,
+    checked_shape,
+    element_of,
+    is_list,
+    spell,
+    step_of,
+    table_fields,
+    view_of,
+)
 from ._tracing import is_tensor, is_traced, operators
 
 Array = TypeVar("Array")
@@ -33,7 +45,7 @@ def view(x: Array, /, dtype: Any = None) -> "View[Array]":
 
 def _numbers(arguments: tuple[Any, ...]) -> Any:
     """So that f(1, 0) and f([1, 0]) are the same."""
-    return arguments[0] if len(arguments) == 1 and hasattr(arguments[0], "__len__") else arguments
+    return arguments[0] if len(arguments) == 1 and is_list(arguments[0]) else arguments
 
 
 class View(Generic[Array]):
@@ -59,9 +71,9 @@ class View(Generic[Array]):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        is_list = isinstance(self._array, (list, tuple))
-        array, parts = (self._array[0], (len(self._array),)) if is_list else (self._array, ())
-        if is_tensor(array) and not self._steps and not is_list and array.element_size() > 1:
+        has_parts = isinstance(self._array, (list, tuple))
+        array, parts = (self._array[0], (len(self._array),)) if has_parts else (self._array, ())
+        if is_tensor(array) and not self._steps and not has_parts and array.element_size() > 1:
             return tuple(array.shape)
         if is_traced() and is_tensor(array):
             shape: tuple[int, ...] = operators().shape(array, parts, self._steps, self._numbers, self._tables)
@@ -79,8 +91,6 @@ class View(Generic[Array]):
         """Only a formula reads parts where they lie."""
         if not isinstance(self._array, (list, tuple)):
             return self._array
-        from ._join import stack
-
         return stack(self._array, stream=stream)
 
     def copy(
@@ -150,7 +160,7 @@ class View(Generic[Array]):
                 result, dim = result.insert(dim, 1), dim + 1
             elif isinstance(item, builtins.slice):
                 result, dim, at = result._sliced(dim, item, shape[at]), dim + 1, at + 1
-            elif isinstance(item, (bool, list)) or getattr(item, "ndim", 0) > 0:
+            elif isinstance(item, (bool, float, str)) or is_list(item):
                 raise TypeError(
                     "a view is indexed by integers, slices, None and ...; for a table, use gather()"
                 )
@@ -204,10 +214,17 @@ class View(Generic[Array]):
             "constant", "edge", "replicate", "wrap", "circular", "reflect", "symmetric"
         ] = "constant",
     ) -> "View[Array]":
+        if left is None or right is None or multiple is None or mode is None:
+            fields = {"left": left, "right": right, "multiple": multiple, "mode": _PAD_MODES.get(mode, mode)}
+            return self.transform("pad", dim=dim, **fields)
         fixed = "multiple", _index(multiple), "mode", _PAD_MODES.get(mode, mode)
         return self._then(("pad", "dim", _index(dim), "left", None, "right", None, *fixed), (left, right))
 
-    def slice(self, dim: int, begin: int = 0, end: int | None = None, step: int = 1) -> "View[Array]":
+    def slice(
+        self, dim: int, begin: int | None = 0, end: int | None = None, step: int | None = 1
+    ) -> "View[Array]":
+        if begin is None or step is None:
+            begin, step = 0 if begin is None else begin, 1 if step is None else step
         if end is None:
             return self._then(("slice", "dim", _index(dim), "begin", None, "step", None), (begin, step))
         return self._then(

@@ -8,7 +8,6 @@ its lengths and positions, which may be symbolic.
 import functools
 import json
 from collections.abc import Callable, Iterator, Sequence
-from operator import index
 from typing import Any
 
 import torch
@@ -17,13 +16,15 @@ from torch.autograd import forward_ad
 
 from . import _autograd, _join, _kernel, _reduce
 from ._arrays import ElementType, element_type, regrouped
+from ._errors import WAIVABLE
 from ._formula import describe_formula
+from ._frameworks import overlapping
 from ._launch import launch
 from ._moves import describe_copy
 from ._plans import Describe
-from ._shapes import Lengths, shape_after
+from ._shapes import Lengths, hint, shape_after
 from ._steps import Numbers, Steps, checked_shape, count_tables, element_of, spell, with_leading_dimension
-from ._tracing import constant_when_traced
+from ._tracing import constant_when_traced, has_tangent, specialized
 from ._transpose import TORCH, transpose_now
 
 __all__: list[str] = []
@@ -41,14 +42,7 @@ _TAGS = (
 
 
 def spec_text(spec: Any) -> str:
-    return _json(_fixed(spec) if torch.compiler.is_dynamo_compiling() else spec)
-
-
-def _fixed(item: Any) -> Any:
-    """With dynamic shapes, any integer that came from outside the compiled function is symbolic."""
-    if isinstance(item, tuple):
-        return tuple([_fixed(each) for each in item])
-    return index(item) if isinstance(item, int) and not isinstance(item, bool) else item
+    return _json(specialized(spec) if torch.compiler.is_dynamo_compiling() else spec)
 
 
 @constant_when_traced
@@ -69,17 +63,15 @@ def _done(result: Any, arrays: Sequence[Any]) -> Any:
     if result is not None:
         return result
     for x in arrays:
-        if x.layout is not torch.strided or x.is_nested:
-            raise TypeError(f"weft takes strided tensors, not {'nested ones' if x.is_nested else x.layout}")
+        if x.layout is not torch.strided:
+            raise TypeError(f"weft takes strided tensors, not {x.layout}")
     raise ValueError(
         "a tensor's storage is smaller than its shape needs, as when it has been freed or resized"
     )
 
 
 def needs_derivative(x: Any) -> bool:
-    if x.requires_grad and torch.is_grad_enabled():
-        return True
-    return bool(forward_ad._current_level >= 0 and forward_ad.unpack_dual(x).tangent is not None)
+    return bool(x.requires_grad and torch.is_grad_enabled()) or has_tangent(x)
 
 
 def _define(
@@ -109,16 +101,16 @@ def _define(
         with enable_single_level_autograd_function():
             return derive(compute, *arguments)
 
-    _library.impl(name, _untraced(run), "CompositeExplicitAutograd")
-    _library.impl(name, _untraced(with_autograd), "Autograd", with_keyset=True)
+    _library.impl(name, untraced(run), "CompositeExplicitAutograd")
+    _library.impl(name, untraced(with_autograd), "Autograd", with_keyset=True)
     torch.library.register_fake(operator, fake, lib=_library)
     torch.library.register_vmap(operator, batch, lib=_library)
 
 
-def _untraced(function: Callable[..., Any]) -> Callable[..., Any]:
+def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
     """Past a graph break, torch.compile would read an operator's insides as if they were the user's."""
-    untraced: Callable[..., Any] = torch._disable_dynamo(function)
-    return untraced
+    wrapped: Callable[..., Any] = torch._disable_dynamo(function)
+    return wrapped
 
 
 def _tensors_in(arguments: Sequence[Any]) -> Iterator[Any]:
@@ -131,19 +123,13 @@ def _element_shape(shape: Lengths, own: ElementType, steps: Steps = ()) -> tuple
     return regrouped(tuple(shape), 8 * own.size, element.bits), element
 
 
-def _hint(number: Any) -> int | None:
-    """The value that a symbolic number had when it was traced. Reading it does not fix it."""
-    hint: int | None = number if isinstance(number, int) else number.node.hint
-    return hint
-
-
 def _chain_shape(shape: Lengths, steps: Steps, numbers: Numbers, tables: Lengths) -> Lengths:
     def chain(numbers: Numbers, tables: Lengths) -> Any:
         return spell(
             steps, iter(numbers), ({"table": f"t{n}", "length": size} for n, size in enumerate(tables))
         )
 
-    hints: list[Any] = [tuple(map(_hint, each)) for each in (shape, numbers, tables)]
+    hints: list[Any] = [tuple(map(hint, each)) for each in (shape, numbers, tables)]
     if not any(None in each for each in hints):
         checked_shape(hints[0], steps, chain(*hints[1:]))
     return shape_after(shape, chain(numbers, tables))
@@ -177,12 +163,23 @@ def _copy(src: Any, more: list[Any], spec: str, numbers: list[int], reals: list[
     )[0]
 
 
-def _fake_copy(src: Any, more: list[Any], spec: str, numbers: list[int], reals: list[float]) -> Any:
+def _copy_shape(
+    shape: Lengths, own: Any, more: list[Any], spec: str, numbers: list[int]
+) -> tuple[Lengths, ElementType]:
+    """Of the copy of a source with this shape and dtype."""
     steps, _, dtype, _ = _read(spec)
-    shape, element = _element_shape(src.shape, element_type(src.dtype), steps)
+    shape, element = _element_shape(shape, element_type(own), steps)
     tables = tuple(table.numel() for table in more[: count_tables(steps)])
     shape = _chain_shape(shape, steps, tuple(numbers), tables)
-    return _empty([src, *more], shape, element if dtype is None else element_type(dtype))
+    if len(more) > len(tables) and more[-1].ndim > len(shape):
+        raise ValueError(
+            f"the scale has shape {list(more[-1].shape)}, which does not broadcast to {list(shape)}"
+        )
+    return shape, element if dtype is None else element_type(dtype)
+
+
+def _fake_copy(src: Any, more: list[Any], spec: str, numbers: list[int], reals: list[float]) -> Any:
+    return _empty([src, *more], *_copy_shape(src.shape, src.dtype, more, spec, numbers))
 
 
 def _derive_copy(
@@ -194,18 +191,17 @@ def _derive_copy(
     return _autograd.apply_copy(src, compute, (_read(spec), tuple(numbers), tuple(reals), (src, *more)))
 
 
-def _batched(operator: Any) -> Callable[..., Any]:
+def _batch_copy(info: Any, dims: Sequence[Any], src: Any, more: list[Any], spec: str, *rest: Any) -> Any:
     """The batch is one more dimension of the chain, unless the tables or the scale have it too."""
-
-    def batch(info: Any, dims: Sequence[Any], src: Any, more: list[Any], spec: str, *rest: Any) -> Any:
-        if any(dim is not None for dim in dims[1] or ()):
-            return torch.stack(_one_by_one(operator, info, dims, (src, more, spec, *rest))), 0
-        steps, *others = _read(spec)
-        text = spec_text((with_leading_dimension(steps), *others))
-        shapes = [[info.batch_size, *shape] for shape in rest[2:]]
-        return operator(src.movedim(dims[0], 0), more, text, *rest[:2], *shapes), 0
-
-    return batch
+    numbers, reals, *shape = rest  # only the transpose has a shape
+    operator = _ops.copy_transposed if shape else _ops.copy
+    if any(dim is not None for dim in dims[1] or ()):
+        return torch.stack(_one_by_one(operator, info, dims, (src, more, spec, *rest))), 0
+    src, (steps, *others) = src.movedim(dims[0], 0), _read(spec)
+    if not shape:  # a dimension that a member lacks would be taken for the batch's
+        _copy_shape(src.shape[1:], src.dtype, more, spec, numbers)
+    text = spec_text((with_leading_dimension(steps), *others))
+    return operator(src, more, text, numbers, reals, *[[info.batch_size, *each] for each in shape]), 0
 
 
 def _transposed(
@@ -230,12 +226,11 @@ def _derive_transposed(
 _CALL = "str spec, SymInt[] numbers, float[] reals"
 _define(
     f"copy(Tensor src, Tensor[] tables_and_scale, {_CALL}) -> Tensor",
-    *(_copy, _fake_copy, _derive_copy, _batched(lambda *arguments: _ops.copy(*arguments))),
+    *(_copy, _fake_copy, _derive_copy, _batch_copy),
 )
 _define(
     f"copy_transposed(Tensor gradient, Tensor[] tables, {_CALL}, SymInt[] shape) -> Tensor",
-    *(_transposed, _fake_transposed, _derive_transposed),
-    _batched(lambda *arguments: _ops.copy_transposed(*arguments)),
+    *(_transposed, _fake_transposed, _derive_transposed, _batch_copy),
 )
 
 # ---- Joining and splitting ----
@@ -288,16 +283,49 @@ _define(
 
 # ---- Writing into tensors ----
 
+WRITERS: dict[str, Describe] = {
+    "assign": describe_copy,
+    "formula": describe_formula,
+    "launch": _kernel.describe_kernel,
+}
 
-def _define_write(name: str, describe: Describe, call: str) -> None:
+
+def _snapshot(x: Any) -> Any:
+    """With the same strides, which a request may spell out."""
+    raw = x.view(torch.uint8) if x.itemsize == 1 and x.ndim else x  # PyTorch cannot copy every such type
+    once = tuple(slice(None if stride else 1) for stride in x.stride())
+    copy = raw.new_empty_strided(x.shape, x.stride())
+    copy[once] = raw[once]
+    return copy.view(x.dtype)
+
+
+def _fake_write(reads: list[Any], writes: list[Any], *_: Any) -> None:
+    if any(x.device.type == "meta" for x in reads + writes) and any(x.device.type != "meta" for x in writes):
+        raise ValueError("a call with a meta tensor, which has no values, cannot write into a real one")
+
+
+def _define_write(name: str, call: str) -> None:
     def run(reads: list[Any], writes: list[Any], spec: str, numbers: list[int], reals: list[float]) -> None:
-        own, written, overlap, disguised = _read(spec)
+        own, written, overlap, in_place, disguised = _read(spec)
         arrays = list(reads)
         for at, array in zip(written, writes, strict=True):
             arrays.insert(at, array)
         for at in disguised:
             arrays[at] = arrays[at].view(E8M0)
-        _done(launch(describe, own, tuple(numbers), tuple(reals), arrays, None, overlap, True), arrays)
+        attempt = functools.partial(
+            launch, WRITERS[name], own, tuple(numbers), tuple(reals), arrays, dispatched=True
+        )
+        try:
+            _done(attempt(), arrays)
+            return
+        except ValueError as error:
+            if WAIVABLE not in str(error):
+                raise
+        # A compiler takes an operator to read before it writes, and drops the clone that kept them apart.
+        for at in overlapping(arrays, writes):
+            if at not in written and at not in in_place:
+                arrays[at] = _snapshot(arrays[at])
+        _done(attempt(overlap=overlap), arrays)
 
     def derive(*_: Any) -> None:
         raise _autograd.refusal(f"a tensor requires a gradient, which {call} cannot record")
@@ -313,14 +341,12 @@ def _define_write(name: str, describe: Describe, call: str) -> None:
         _one_by_one(getattr(_ops, name), info, dims, (reads, writes, *rest))
         return None, None
 
-    _define(
-        f"{name}(Tensor[] reads, Tensor(a!)[] writes, {_CALL}) -> ()", run, lambda *_: None, derive, batch
-    )
+    _define(f"{name}(Tensor[] reads, Tensor(a!)[] writes, {_CALL}) -> ()", run, _fake_write, derive, batch)
 
 
-_define_write("assign", describe_copy, "assign() or out=")
-_define_write("formula", describe_formula, "a formula")
-_define_write("launch", _kernel.describe_kernel, "a kernel's call")
+_define_write("assign", "assign() or out=")
+_define_write("formula", "a formula")
+_define_write("launch", "a kernel's call")
 
 # ---- The older vmap, behind `vectorize=True` and `is_grads_batched=True` ----
 
@@ -359,7 +385,7 @@ def _composite(schema: str) -> Callable[[Callable[..., Any]], None]:
     def register(function: Callable[..., Any]) -> None:
         name = _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
         for key in ("CompositeImplicitAutograd", "FuncTorchBatchedDecomposition"):
-            _library.impl(name, _untraced(function), key)
+            _library.impl(name, untraced(function), key)
 
     return register
 

@@ -9,13 +9,15 @@ import math
 from typing import Any, Literal
 
 from .._formula import formula
+from .._tracing import is_traced
 from .._view import View, view
-from ._common import LARGEST, Array, Operands, as_type, empty, fp8_name, groups, name_of, rows
+from ._common import FP8, LARGEST, Array, Operands, as_type, empty, expect, fp8_name, groups, rows
 
 Rule = Literal["floor", "rceil", "ceil", "even"]
 
 # A float's bits are ordered as its magnitude, with NaN on top. So a NaN, which fp4 lacks, reaches the scale.
 _PEAK = "from_bits(max_over(bits(abs(x[t, g, i])), i))"
+_FP4 = ("f4e2m1", "u8")
 _MANTISSA_BITS = {"f8e4m3": 3, "f8e5m2": 2, "f8e4m3fnuz": 3, "f8e5m2fnuz": 2, "f4e2m1": 1}
 
 
@@ -25,12 +27,13 @@ def _new_scales(x: Array, size: int, dtype: str, tiled: bool) -> Array:
     return empty(x, shape, dtype)
 
 
-def _scales(scales: Array, dtype: str, tiled: bool) -> View[Array]:
-    """As [rows, groups]."""
+def _scales(scales: Array, dtype: str, tiled: bool, count: int) -> View[Array]:
+    """As [rows, groups], for rows of `count` groups. Tiled ones may have any shape, as torchao's do."""
+    expect("scales", scales, (dtype, "u8"))
     if not tiled:
         return rows(scales, dtype)
     flat = view(scales, dtype).rearrange("... -> (...)")
-    return flat.rearrange("(r c m k j) -> (r k m) (c j)", c=scales.shape[-1] // 4, m=32, k=4, j=4)
+    return flat.rearrange("(r c m k j) -> (r k m) (c j)", c=(count + 3) // 4, m=32, k=4, j=4)
 
 
 def _groups(x: Array, size: int, tiled: bool, dtype: str | None = None) -> View[Array]:
@@ -50,15 +53,15 @@ def _quantize_mx(x: Array, q: Array, dtype: str, rule: Rule, tiled: bool) -> tup
     }
     if rule not in rules:
         raise ValueError(f"rule is one of {', '.join(rules)}, not {rule!r}")
-    scales = _new_scales(x, 32, "u8", tiled)  # which torch.compile can write in place, unlike e8m0
+    as_bytes = is_traced()  # which torch.compile can write in place, unlike e8m0
+    scales = _new_scales(x, 32, "u8" if as_bytes else "f8e8m0", tiled)
     text = f"""peak = {_PEAK}
                s = f8e8m0({rules[rule]})
                q[t, g, i] = x[t, g, i] / s
                scales[t, g] = s"""
-    formula(
-        text, x=_groups(x, 32, tiled), q=_groups(q, 32, tiled, dtype), scales=_scales(scales, "f8e8m0", tiled)
-    )
-    return q, as_type(scales, "f8e8m0")
+    by_group = _scales(scales, "f8e8m0", tiled, x.shape[-1] // 32)
+    formula(text, x=_groups(x, 32, tiled), q=_groups(q, 32, tiled, dtype), scales=by_group)
+    return q, as_type(scales, "f8e8m0") if as_bytes else scales
 
 
 def quantize_mxfp8(
@@ -79,13 +82,21 @@ def quantize_mxfp4(x: Array, *, rule: Rule = "floor", tiled: bool = False) -> tu
 
 def dequantize_mx(q: Array, scales: Array, *, dtype: Any = "bf16", tiled: bool = False) -> Array:
     """Of MXFP8 if `q` holds fp8, and of MXFP4 if it holds fp4 or bytes."""
-    held = "f4e2m1" if name_of(q.dtype) in ("f4e2m1", "u8") else fp8_name(q.dtype)
+    held = expect("q", q, (*FP8, *_FP4))
+    held = "f4e2m1" if held in _FP4 else held
     x = empty(q, (*q.shape[:-1], q.shape[-1] * (2 if held == "f4e2m1" else 1)), dtype)
     text = "x[t, g, i] = q[t, g, i] * scales[t, g]"
-    formula(
-        text, x=_groups(x, 32, tiled), q=_groups(q, 32, tiled, held), scales=_scales(scales, "f8e8m0", tiled)
-    )
+    by_group = _scales(scales, "f8e8m0", tiled, x.shape[-1] // 32)
+    formula(text, x=_groups(x, 32, tiled), q=_groups(q, 32, tiled, held), scales=by_group)
     return x
+
+
+def _nvfp4_views(x: Array, q: Array, scales: Array, tiled: bool) -> Operands:
+    return {
+        "x": _groups(x, 16, tiled),
+        "q": _groups(q, 16, tiled, "f4e2m1"),
+        "scales": _scales(scales, "f8e4m3", tiled, x.shape[-1] // 16),
+    }
 
 
 def quantize_nvfp4(
@@ -94,7 +105,7 @@ def quantize_nvfp4(
     """Gives `q` and an f8e4m3 scale for each 16 elements.
 
     `tensor_scale` is the tensor's largest magnitude divided by 448 * 6: a number, or an array of no
-    dimensions.
+    dimensions. As in torchao, 0 gives NaN.
     """
     q, scales = empty(x, (*x.shape[:-1], x.shape[-1] // 2), "f4e2m1"), _new_scales(x, 16, "f8e4m3", tiled)
     text = f"""peak = {_PEAK}
@@ -102,23 +113,15 @@ def quantize_nvfp4(
                q[t, g, i] = x[t, g, i] * (1 / whole / s)
                scales[t, g] = {"where(t < live_rows and g < live_groups, s, 0)" if tiled else "s"}"""
     live: Operands = {"live_rows": math.prod(x.shape[:-1]), "live_groups": x.shape[-1] // 16} if tiled else {}
-    views: Operands = {
-        "x": _groups(x, 16, tiled),
-        "q": _groups(q, 16, tiled, "f4e2m1"),
-        "scales": _scales(scales, "f8e4m3", tiled),
-    }
-    formula(text, whole=tensor_scale, **views, **live)
+    formula(text, whole=tensor_scale, **_nvfp4_views(x, q, scales, tiled), **live)
     return q, scales
 
 
 def dequantize_nvfp4(
     q: Array, scales: Array, tensor_scale: Array | float = 1.0, *, dtype: Any = "bf16", tiled: bool = False
 ) -> Array:
+    expect("q", q, _FP4)
     x = empty(q, (*q.shape[:-1], 2 * q.shape[-1]), dtype)
-    views: Operands = {
-        "x": _groups(x, 16, tiled),
-        "q": _groups(q, 16, tiled, "f4e2m1"),
-        "scales": _scales(scales, "f8e4m3", tiled),
-    }
-    formula("x[t, g, i] = q[t, g, i] * (scales[t, g] * whole)", whole=tensor_scale, **views)
+    text = "x[t, g, i] = q[t, g, i] * (scales[t, g] * whole)"
+    formula(text, whole=tensor_scale, **_nvfp4_views(x, q, scales, tiled))
     return x

@@ -21,6 +21,8 @@ Array = TypeVar("Array", bound=Shaped)
 Operands = dict[str, Any]
 
 LARGEST = {"f8e4m3": 448, "f8e5m2": 57344, "f8e4m3fnuz": 240, "f8e5m2fnuz": 57344, "f4e2m1": 6}
+FP8 = ("f8e4m3", "f8e5m2", "f8e4m3fnuz", "f8e5m2fnuz")
+FLOATS = ("f64", "f32", "f16", "bf16", *FP8, "f8e8m0")
 
 
 @constant_when_traced
@@ -30,9 +32,22 @@ def name_of(dtype: Any) -> str:
 
 def fp8_name(dtype: Any) -> str:
     name = name_of(dtype)
-    if name not in LARGEST or name == "f4e2m1":
+    if name not in FP8:
         raise TypeError(f"dtype must be one of the four fp8 types, not {name}")
     return name
+
+
+def expect(name: str, array: Array, types: Sequence[str]) -> str:
+    """Nothing else would object: a formula takes any type, and a view with a dtype reads any bytes."""
+    held = name_of(array.dtype)
+    if held not in types:
+        raise TypeError(f"{name} must hold one of {', '.join(types)}, not {held}")
+    return held
+
+
+def expect_dimensions(name: str, array: Array, least: int) -> None:
+    if len(array.shape) < least:
+        raise ValueError(f"{name} has shape {list(array.shape)}, but needs {least} dimensions")
 
 
 def _own_type(like: Any, dtype: Any) -> Any:

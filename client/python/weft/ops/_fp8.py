@@ -8,7 +8,7 @@ from typing import Any
 
 from .._formula import formula
 from .._view import View, view
-from ._common import LARGEST, Array, empty, fp8_name, groups, rows
+from ._common import FLOATS, FP8, LARGEST, Array, empty, expect, expect_dimensions, fp8_name, groups, rows
 
 
 def quantize_fp8(
@@ -21,16 +21,20 @@ def quantize_fp8(
 ) -> tuple[Array, Array]:
     """Gives `q` and `scales[..., g]`, with a scale for each `group` of the last dimension, or for all of it.
 
-    With `column_major`, a matrix's scales lie group by group in memory, as DeepGEMM and CUTLASS read them.
+    With `column_major`, each matrix's scales lie group by group in memory, as DeepGEMM and CUTLASS read them.
     """
+    expect_dimensions("x", x, 1)
     size = x.shape[-1] if group is None else group
     if size < 1 or x.shape[-1] % size != 0:
         raise ValueError(f"rows of length {x.shape[-1]} are not whole groups of {size}")
     shape = (*x.shape[:-1], x.shape[-1] // size)
     q = empty(x, x.shape, dtype)
-    scales: Any = empty(x, shape[::-1] if column_major else shape, "f32")
-    if column_major:
-        scales = scales.swapaxes(0, -1)
+    scales: Any
+    if column_major and len(shape) > 1:
+        scales = empty(x, (*shape[:-2], shape[-1], shape[-2]), "f32")
+        scales = scales.swapaxes(-2, -1)
+    else:
+        scales = empty(x, shape, "f32")
     text = f"""s = max(max_over(abs(x[t, g, i]), i), floor) / {LARGEST[fp8_name(dtype)]}
                q[t, g, i] = x[t, g, i] / s
                scales[t, g] = s"""
@@ -40,6 +44,10 @@ def quantize_fp8(
 
 def dequantize_fp8(q: Array, scales: Array, *, dtype: Any = "bf16") -> Array:
     """The inverse of `quantize_fp8`. The groups' size follows from the shapes."""
+    expect("q", q, FP8)
+    expect("scales", scales, FLOATS)
+    if len(scales.shape) == 0 or scales.shape[-1] == 0:
+        raise ValueError(f"scales has shape {list(scales.shape)}, with no groups in a last dimension")
     size, x = q.shape[-1] // scales.shape[-1], empty(q, q.shape, dtype)
     formula(
         "x[t, g, i] = q[t, g, i] * scales[t, g]", x=groups(x, size), q=groups(q, size), scales=rows(scales)
@@ -59,6 +67,9 @@ def quantize_fp8_blocks(
 
     Blocks at the edges may be partial.
     """
+    expect_dimensions("w", w, 2)
+    if min(block) < 1:
+        raise ValueError(f"a block of shape {list(block)} holds nothing")
     counts = (w.shape[-2] + block[0] - 1) // block[0], (w.shape[-1] + block[1] - 1) // block[1]
     q, scales = empty(w, w.shape, dtype), empty(w, (*w.shape[:-2], *counts), "f32")
     text = f"""s = max(max_over(abs(w[r, i, c, j]), i, j), floor) / {LARGEST[fp8_name(dtype)]}
@@ -71,6 +82,8 @@ def quantize_fp8_blocks(
 def dequantize_fp8_blocks(
     q: Array, scales: Array, *, block: tuple[int, int] = (128, 128), dtype: Any = "bf16"
 ) -> Array:
+    expect("q", q, FP8)
+    expect("scales", scales, FLOATS)
     w = empty(q, q.shape, dtype)
     text = "w[r, i, c, j] = q[r, i, c, j] * scales[r, c]"
     formula(text, w=_blocks(w, block), q=_blocks(q, block), scales=rows(scales))

@@ -5,7 +5,7 @@ from typing import Any
 
 from .._formula import formula
 from .._view import view
-from ._common import Array, empty, name_of
+from ._common import Array, empty, expect_dimensions, name_of
 
 
 def _of_channel(name: str, values: Any, channels: int) -> tuple[str, dict[str, Any]]:
@@ -27,6 +27,7 @@ def normalize_images(
     `ToTensor` and then `Normalize`."""
     if name_of(images.dtype) != "u8":
         raise TypeError(f"images are bytes from 0 to 255, and these hold {name_of(images.dtype)}")
+    expect_dimensions("images", images, 3)
     *leading, height, width, channels = images.shape
     y = empty(images, (*leading, channels, height, width), dtype)
     (centre, means), (spread, deviations) = (

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from .._formula import formula
 from .._view import View, view
-from ._common import Array, Operands, empty
+from ._common import FLOATS, Array, Operands, empty, expect
 
 _QUANTIZE = """
     low = min(min_over(w[g, i, n], i), 0)
@@ -36,12 +36,24 @@ def _grouped(matrix: View[Array], size: int) -> View[Array]:
 
 
 def _count_groups(w: Array, group: int) -> int:
-    if len(w.shape) != 2 or w.shape[0] % group != 0 or w.shape[0] % 8 != 0 or w.shape[1] % 8 != 0:
+    if (
+        len(w.shape) != 2
+        or group < 1
+        or w.shape[0] % group != 0
+        or w.shape[0] % 8 != 0
+        or w.shape[1] % 8 != 0
+    ):
         raise ValueError(
             f"weights of shape {list(w.shape)} are not whole groups of {group} rows, and words of 8"
         )
     count: int = w.shape[0] // group
     return count
+
+
+def _check_packed(qweight: Array, qzeros: Array, scales: Array) -> None:
+    expect("qweight", qweight, ("i32", "u32"))
+    expect("qzeros", qzeros, ("i32", "u32"))
+    expect("scales", scales, FLOATS)
 
 
 def quantize_awq(w: Array, *, group: int = 128) -> tuple[Array, Array, Array]:
@@ -63,6 +75,7 @@ def quantize_awq(w: Array, *, group: int = 128) -> tuple[Array, Array, Array]:
 
 def dequantize_awq(qweight: Array, qzeros: Array, scales: Array, *, dtype: Any = None) -> Array:
     """Gives [K, N], by default in the scales' type."""
+    _check_packed(qweight, qzeros, scales)
     group = qweight.shape[0] // scales.shape[0]
     w = empty(qweight, (qweight.shape[0], scales.shape[1]), scales.dtype if dtype is None else dtype)
     views: Operands = {
@@ -100,7 +113,11 @@ def dequantize_gptq(
     version: Literal[1, 2] = 1,
     dtype: Any = None,
 ) -> Array:
-    """Gives [K, N]. `g_idx[k]` is row k's group, in a checkpoint that was quantised in activation order."""
+    """Gives [K, N]. `g_idx[k]` is row k's group, in a checkpoint that was quantised in activation order.
+
+    Without it the groups are taken to be equal, so a checkpoint whose last group is short needs it too.
+    """
+    _check_packed(qweight, qzeros, scales)
     group, less = 8 * qweight.shape[0] // scales.shape[0], _stored_less(version)
     w = empty(qweight, (8 * qweight.shape[0], qweight.shape[1]), scales.dtype if dtype is None else dtype)
     q, zeros = _gptq_rows(qweight), view(qzeros, "uint4")

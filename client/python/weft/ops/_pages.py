@@ -8,7 +8,7 @@ from typing import Any
 
 from .._formula import formula
 from .._view import View, view
-from ._common import Array, Operands, name_of
+from ._common import FLOATS, Array, Operands, expect, name_of
 
 
 def write_cache(
@@ -26,6 +26,9 @@ def write_cache(
     `key` and `value` are [tokens, heads, size], and the caches [pages, page size, heads, size]; pass a cache
     of another order permuted to this one. A scale is a number or an array of no dimensions, and divides.
     """
+    for new, cache in ((key, key_cache), (value, value_cache)):
+        if new.dtype != cache.dtype and name_of(new.dtype) in FLOATS:
+            expect("a cache for floats (view vLLM's bytes as their fp8 type)", cache, FLOATS)
     scales: Operands = {
         name: s for name, s in (("key_scale", key_scale), ("value_scale", value_scale)) if s is not None
     }
@@ -39,8 +42,12 @@ def write_cache(
     formula(text, key=key, value=value, slots=slots, **caches, **scales)
 
 
-def _pages(arrays: Any, dtype: Any) -> View[Any]:
+def _pages(arrays: Any) -> View[Any]:
     """As [layers, pages, elements], and as integers, so that every bit is kept."""
+    is_list = isinstance(arrays, (list, tuple))
+    if is_list and len(arrays) == 0:
+        raise ValueError("caches is a list of length 0")
+    dtype = arrays[0].dtype if is_list else arrays.dtype
     return view(arrays, f"i{8 * dtype.itemsize}").rearrange("l p ... -> l p (...)")
 
 
@@ -54,7 +61,7 @@ def copy_pages(caches: Sequence[Array], pairs: Array) -> None:
     )
     if len(pairs.shape) != 2 or pairs.shape[1] != 2:
         raise ValueError(f"pairs has shape {list(pairs.shape)}, not [count, 2]")
-    pages, count = _pages(caches, caches[0].dtype), caches[0].shape[0]
+    pages, count = _pages(caches), caches[0].shape[0]
     formula(text, caches=pages, pairs=pairs, count=count, assume_disjoint=True)
 
 
@@ -63,7 +70,7 @@ def _staging(staging: Array, caches: Sequence[Array]) -> View[Any]:
         raise TypeError(
             f"the caches hold {name_of(caches[0].dtype)}, but the buffer {name_of(staging.dtype)}"
         )
-    return _pages(staging, staging.dtype)
+    return _pages(staging)
 
 
 def offload_pages(caches: Sequence[Array], pages: Array, out: Array) -> None:
@@ -72,10 +79,10 @@ def offload_pages(caches: Sequence[Array], pages: Array, out: Array) -> None:
     A page that is out of range gives zeros. Wait for the stream before reading `out` on the host.
     """
     text = "out[l, p, e] = caches[l, pages[p], e]"
-    formula(text, caches=_pages(caches, caches[0].dtype), pages=pages, out=_staging(out, caches))
+    formula(text, caches=_pages(caches), pages=pages, out=_staging(out, caches))
 
 
 def restore_pages(caches: Sequence[Array], pages: Array, saved: Array) -> None:
     """The inverse of `offload_pages`."""
     text = "caches[l, pages[p], e] = saved[l, p, e]"
-    formula(text, caches=_pages(caches, caches[0].dtype), pages=pages, saved=_staging(saved, caches))
+    formula(text, caches=_pages(caches), pages=pages, saved=_staging(saved, caches))

@@ -5,7 +5,7 @@ from typing import Any
 
 from .._formula import formula
 from .._view import View, view
-from ._common import Array, Operands, empty
+from ._common import Array, Operands, empty, expect_dimensions
 
 
 def _pairs(x: Array, rotated: int, interleaved: bool) -> View[Array]:
@@ -47,13 +47,19 @@ def moe_permute(x: Array, rows: Array, *, out: Array | None = None) -> Array:
     The result has a row for each entry of `rows`, unless `out` is given. Rows that none names are not
     written.
     """
+    expect_dimensions("x", x, 2)
+    expect_dimensions("rows", rows, 2)
     y = empty(x, (rows.shape[0] * rows.shape[1], x.shape[1]), x.dtype) if out is None else out
     formula("y[rows[t, k], h] = x[t, h]", x=x, rows=rows, y=y)
     return y
 
 
 def moe_combine(y: Array, rows: Array, weights: Array, *, dtype: Any = None) -> Array:
-    """The weighted sum of each token's rows, with -1 skipped: as in vLLM, made in f32 and rounded once."""
+    """The weighted sum of each token's rows: as in vLLM, made in f32 and rounded once.
+
+    Row -1 counts as zeros, so it is skipped if its weight is finite.
+    """
+    expect_dimensions("y", y, 2)
     x = empty(y, (rows.shape[0], y.shape[1]), y.dtype if dtype is None else dtype)
     formula("x[t, h] = sum_over(weights[t, k] * y[rows[t, k], h], k)", x=x, y=y, rows=rows, weights=weights)
     return x
@@ -76,6 +82,10 @@ def pad_sequences(x: Array, starts: Array, length: int, *, value: float = 0) -> 
 
 def unpad_sequences(padded: Array, starts: Array, tokens: int) -> Array:
     """The inverse of `pad_sequences`. `tokens` is `starts[-1]`, given so that the host need not read it."""
+    if starts.shape[0] != padded.shape[0] + 1:
+        raise ValueError(
+            f"starts has length {starts.shape[0]}, but {padded.shape[0]} sequences need {padded.shape[0] + 1}"
+        )
     x = empty(padded, (tokens, *padded.shape[2:]), padded.dtype)
     text = """b = segment(starts, t)
               x[t, h] = padded[b, t - starts[b], h]"""
