@@ -5,6 +5,7 @@
 A sample of each job's blocks is executed. The columns are:
 
     valu   lane-operations for each byte moved: 64 for each vector ALU instruction, whichever lanes are active
+    bytes  moved for each lane of a global load or store, active or not: 16 is whole vectors in full waves
     lds    LDS cycles, over what they would be with no bank conflict
     waves  that fit on a SIMD, by registers and by LDS
     l2     cache lines that the eight dies' L2 caches fetch, over the distinct lines (with --lines)
@@ -45,7 +46,7 @@ class Counts(ctypes.Structure):
     _fields_ = tuple(
         (name, c_int64)
         for group in (
-            "grid blocks vector scalar",
+            "grid blocks vector scalar accesses",
             "lds_cycles lds_ideal lines die_lines",
             "registers lds scratch threads",
         )
@@ -193,13 +194,16 @@ def main() -> int:
     if not hasattr(PROCESS, "simulator_sample"):
         parser.error("run this under build/rocm7/simulate")
     misses = 0
-    print(f"{'job':30} {'valu':>6} {'lds':>5} {'waves':>5} {'vgprs':>5} {'scratch':>7} {'l2':>5}")
+    print(
+        f"{'job':30} {'valu':>6} {'bytes':>5} {'lds':>5} {'waves':>5} {'vgprs':>5} {'scratch':>7} {'l2':>5}"
+    )
     jobs = [job for path in options.files for job in jobs_in(path)]
     jobs += serving_jobs() if options.serving else []
     for job in (job for job in jobs if re.search(options.only, job["name"])):
         kernel = Kernel(options.build, job["request"], job.get("values", {}))
         counts, total = count(kernel, job, *((1, options.blocks) if options.lines else (options.blocks, 1)))
-        valu = LANES * counts.vector * counts.grid / max(counts.blocks, 1) / (job["bytes"] or total)
+        sampled = (job["bytes"] or total) * counts.blocks / max(counts.grid, 1) or 1
+        valu, width = LANES * counts.vector / sampled, sampled / LANES / max(counts.accesses, 1)
         lds, waves = counts.lds_cycles / counts.lds_ideal if counts.lds_ideal else 1, waves_of(counts)
         l2 = f"{counts.die_lines / counts.lines:.2f}" if options.lines and counts.lines else "-"
         missed = (
@@ -207,8 +211,8 @@ def main() -> int:
         )
         misses += missed
         print(
-            f"{job['name']:30} {valu:6.2f} {lds:5.2f} {waves:5} {counts.registers:5} {counts.scratch:7}",
-            f"{l2:>5}" + " MISS" * missed,
+            f"{job['name']:30} {valu:6.2f} {width:5.1f} {lds:5.2f} {waves:5} {counts.registers:5}",
+            f"{counts.scratch:7} {l2:>5}" + " MISS" * missed,
             flush=True,
         )
     return min(misses, 1)

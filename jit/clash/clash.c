@@ -82,6 +82,50 @@ static void settle(Check *check, Use *writer, Use *other) {
     }
 }
 
+// A store by itself, along the axes of its subscripts, with nothing assumed.
+typedef struct {
+    Arena *arena;
+    Request request;
+    Use use;
+    bool is_complete;
+} Lone;
+
+static void search_alone(void *context) {
+    Lone *lone = context;
+    lone->is_complete = clash_search(lone->arena, &lone->request, &lone->use, 1);
+}
+
+static bool search_clears(const Check *check, const Use *writer) {
+    Lone lone = {check->arena, *check->request, *writer, false};
+    lone.request.assume_disjoint = false;
+    lone.use.axes = writer->move->graph->operands[writer->operand].axes;
+    lone.use.suspect = true;
+    Error error;
+    if (can_search(&lone.request, &lone.use) && !arena_run(check->arena, search_alone, &lone, &error) &&
+        error.code != ERROR_INVALID_REQUEST)
+        arena_fail(check->arena, error.code, error.path, "%s", error.message);
+    return lone.is_complete;
+}
+
+// `assume_disjoint` lets an `if` pick one of several points that have one element. The others must still read
+// its old value, and a plan can see to that only along whole axes that the subscripts lack.
+static void require_own_elements(Check *check, Use *writer) {
+    Program *program = check->request->program;
+    Value safe = region_is_one_to_one(&check->prover, &writer->region, writer->placed);
+    if (value_always(program, safe) || search_clears(check, writer))
+        return;
+    program_require(
+        program, safe, writer->path,
+        arena_printf(
+            check->arena,
+            "a clash could not be ruled out, even with \"assume_disjoint\": several points may have one "
+            "element of the buffer \"%.64s\", which one of them stores while it is read at the others. "
+            "Store to another buffer, or give those points an axis of their own, as `if b == 1: y[a] = "
+            "...` does for `if k %% 2: y[k // 2] = ...`",
+            check->request->buffers[writer->region.view->buffer].name),
+        NULL);
+}
+
 static bool is_two_stores(const Pair *pair) {
     return pair->writer != pair->other && pair->other->store;
 }
@@ -147,6 +191,10 @@ void clash_check(Arena *arena, Request *request) {
             if ((j <= i || !uses[j].store) && uses_conflict(&uses[i], &uses[j]) &&
                 !tables_decide(&uses[i], &uses[j]))
                 settle(&check, &uses[i], &uses[j]);
+    for (int i = 0; i < count && request->assume_disjoint; i++)
+        for (int j = 0; j < i && uses[i].store; j++)
+            if (read_outlives_if(&uses[i], &uses[j]))
+                require_own_elements(&check, &uses[i]);
     guard_pairs(&check, uses, count);
     if (check.unsettled[0] && !clash_search(arena, request, uses, count) && !request->assume_disjoint)
         arena_fail(

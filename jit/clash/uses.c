@@ -34,6 +34,7 @@ static void join_reductions(Flow *flow, uint64_t over) {
 static void join_users(Flow *flow, const Flow *user) {
     flow->users |= user->users;
     flow->over_mixed |= user->over_mixed;
+    flow->is_tested |= user->is_tested;
     join_reductions(flow, user->over);
 }
 
@@ -58,7 +59,7 @@ static void trace_users(const Graph *graph, Flow *flows) {
         const Store *store = &graph->stores[i];
         flows[store->value->id].users |= only(i);
         if (store->condition)
-            flows[store->condition->id].users |= only(i);
+            join_users(&flows[store->condition->id], &(Flow){.users = only(i), .is_tested = true});
         for (int dim = 0; dim < operand_view(graph, store->operand)->shape.rank; dim++)
             flows[graph->operands[store->operand].subscripts[dim]->id].users |= only(i);
     }
@@ -134,8 +135,12 @@ static void add_use(Listing *listing, const View *view, int operand, const Store
     if (listing->move->is_formula && operand >= 0) {
         if (!listing->reader)
             listing->reader = subscript_reader(listing->prover, graph);
-        use.distinct = subscripts_study(listing->reader, operand, store ? axes : 0,
-                                        looked_up(graph, listing->flows, operand), &use.region);
+        uint64_t trusted = looked_up(graph, listing->flows, operand), own = graph->operands[operand].axes;
+        use.distinct = use.placed =
+            subscripts_study(listing->reader, operand, store ? axes : 0, trusted, &use.region);
+        if (store && store->condition && own != axes)
+            use.placed = subscripts_study(listing->reader, operand, own, trusted,
+                                          &(Region){.view = view, .unused = use.region.unused});
     }
     *ARENA_PUSH(program->arena, listing->uses, listing->count) = use;
 }
@@ -229,6 +234,16 @@ bool uses_conflict(const Use *a, const Use *b) {
     bool commute = a->store->combine != COMBINE_SET && a->store->combine == b->store->combine &&
                    a->region.view->dtype == b->region.view->dtype;
     return !commute && !(a == b && a->move->is_fill);
+}
+
+bool read_outlives_if(const Use *writer, const Use *read) {
+    const Graph *graph = writer->move->graph;
+    if (!writer->store->condition || read->store || !have_one_place(writer, read))
+        return false;
+    bool outlives = read->flow.over || read->flow.is_tested;
+    for (int i = 0; i < graph->store_count; i++)
+        outlives |= read->flow.users & only(i) && graph->stores[i].operand != writer->operand;
+    return outlives;
 }
 
 bool tables_decide(const Use *a, const Use *b) {

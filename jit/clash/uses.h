@@ -15,6 +15,7 @@ typedef struct {
     StoreSet users;
     uint64_t over;   // the axes of the reductions that it is under; 0 for none
     bool over_mixed; // they are not all over the same ones
+    bool is_tested;  // some store's `if` depends on it
 } Flow;
 
 typedef struct {
@@ -27,6 +28,7 @@ typedef struct {
     uint64_t axes;      // it happens at each point of these
     const char *path;   // a copy's view, or a formula's store; for a read, the first store that needs it
     Value distinct;     // of a store: whether its points all have different subscripts
+    Value placed;       // of one with an `if`: the same, of the points of its subscripts' own axes
     bool suspect;       // no proof clears it, and it can be searched
 } Use;
 
@@ -35,6 +37,9 @@ Use *list_uses(Prover *prover, const Request *request, int *count);
 
 // Whether the two may not share a bit; for one use, whether it may not reach one twice.
 bool uses_conflict(const Use *a, const Use *b);
+
+// Whether the read is in the place of a store with an `if`, and is needed also at points that do not store.
+bool read_outlives_if(const Use *writer, const Use *read);
 
 // Whether two stores go through one view, and it is up to the contents of tables whether they meet.
 bool tables_decide(const Use *a, const Use *b);

@@ -17,8 +17,7 @@
 static bool anchor(const char *name) {
     const char *path = compiler_setting(name);
     char here[PATH_MAX], whole[2 * PATH_MAX];
-    if (!path || !toolchain_is_relative(path) ||
-        !getcwd(here, sizeof here))
+    if (!path || !toolchain_is_relative(path) || !getcwd(here, sizeof here))
         return true;
     snprintf(whole, sizeof whole, "%s/%s", here, path);
     return setenv(name, whole, 1) == 0;

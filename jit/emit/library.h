@@ -33,6 +33,7 @@ typedef enum {
     PART_DIVIDE,
     PART_MICROSCALING,
     PART_REDUCE,
+    PART_TEAMS,
     PART_EXTREME,
     PART_PARTIAL,
     PART_COUNT,

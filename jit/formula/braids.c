@@ -22,17 +22,7 @@ static void measure_axes(Axes *axes) {
     const Sweep *sweep = axes->sweep;
     axes->strides = arena_alloc(sweep->pool->arena, (size_t)sweep->stream_count, sizeof *axes->strides);
     for (int i = 0; i < sweep->stream_count; i++) {
-        int operand = stream_operand(sweep, &sweep->streams[i], 0), fastest = -1;
-        int64_t point[MAX_RANK] = {0}, origin = probe_offset(axes->probe, operand, point),
-                *strides = axes->strides[i];
-        for (uint64_t rest = sweep->axes; rest; rest &= rest - 1) {
-            int k = __builtin_ctzll(rest);
-            point[k] = 1;
-            strides[k] = abs64(probe_offset(axes->probe, operand, point) - origin);
-            point[k] = 0;
-            if (strides[k] && (fastest < 0 || strides[k] < strides[fastest]))
-                fastest = k;
-        }
+        int fastest = probe_strides(axes->probe, &sweep->streams[i], axes->strides[i]);
         if (fastest >= 0 && stream_is_heavy(axes->model, i))
             axes->fastest |= bit(fastest);
     }
@@ -87,9 +77,10 @@ static bool deal(const Axes *axes, int stream, Fusing fusing, Braid *braid) {
         *ARENA_PUSH(pool->arena, strand->axes, strand->count) = k;
         strand->mask |= bit(k);
         strand->length = expr_mul(pool, strand->length, sweep->lengths[k]);
+        strand->longest = strand->length->high;
     }
     if (count == 0) // the threads still need places
-        braid->strands[braid->count++] = (Strand){.length = expr_const(pool, 1)};
+        braid->strands[braid->count++] = (Strand){.length = expr_const(pool, 1), .longest = 1};
     return true;
 }
 
@@ -125,4 +116,35 @@ Braid *braids_of(const Model *model, Probe *probe, int *count) {
         }
     ARENA_ASSERT(sweep->pool->arena, *count > 0);
     return braids;
+}
+
+// The longest strand that can take teams, or -1.
+static int find_taker(const Braid *braid, const Probe *probe) {
+    int taker = -1;
+    double longest = 0;
+    for (int s = 0; s < braid->count; s++) {
+        double length = probe_points(probe, braid->strands[s].mask);
+        if (length > longest && strand_can_take_teams(braid, s)) {
+            taker = s;
+            longest = length;
+        }
+    }
+    return taker;
+}
+
+// Teams need many rows to share out, so only the braids with the fewest strands will do.
+int braids_with_row(Braid *braids, int count, const Probe *probe, uint64_t row, int64_t longest) {
+    int kept = 0, fewest = braids->count;
+    bool is_elastic = find_taker(braids, probe) >= 0;
+    for (int i = 0; i < count; i++) {
+        Braid braid = braids[i];
+        braid.row = __builtin_ctz(braid_strands_of(&braid, row));
+        braid.taker = find_taker(&braid, probe);
+        braid.is_elastic = is_elastic;
+        if (braid.strands[braid.row].mask != row || (is_elastic && braid.count > fewest))
+            continue;
+        braid.strands[braid.row].longest = longest;
+        braids[kept++] = braid;
+    }
+    return kept;
 }

@@ -25,7 +25,7 @@ static uint16_t *digit_of(Spread *spread, int strand, Digit digit) {
 }
 
 static int64_t length_of(const Spread *spread, int strand) {
-    return max64(spread->braid->strands[strand].length->high, 1);
+    return max64(spread->braid->strands[strand].longest, 1);
 }
 
 // The depth at which the tile holds the whole strand.
@@ -71,7 +71,20 @@ static int *table_entry(const Climber *climber, const Spread *spread, bool is_re
 }
 
 static bool may_stage(const Search *search) {
-    return !search->any_pointer && !search->never_stages;
+    return !search->never_stages && !search->braids->is_elastic;
+}
+
+// The model sees only a long row. In a short one each thread has few neighbours, so its own elements must
+// fill the vectors of every heavy stream.
+static int least_row_width(const Search *search, const Spread *spread) {
+    const Braid *braid = spread->braid;
+    int64_t width = 1;
+    for (int i = 0; i < braid->sweep->stream_count; i++) {
+        const Stream *stream = &braid->sweep->streams[i];
+        if (stream_is_heavy(search->model, i) && braid->strides[i].of_bit[braid->row][0] == 1)
+            width = max64(width, 8 * spread_widest(spread, stream->view) / DTYPES[stream->view->dtype].bits);
+    }
+    return (int)gcd(gcd(width, search->most_slots), expr_divisor(braid->strands[braid->row].length));
 }
 
 // NULL if it is not allowed, or the budget is spent.
@@ -79,6 +92,8 @@ static const Candidate *weigh(Climber *climber, Spread spread, bool is_restaged)
     const Search *search = climber->search;
     if ((search->threads && spread_threads(&spread) != search->threads) ||
         spread_slots(&spread, UINT32_MAX) > search->most_slots)
+        return NULL;
+    if (spread.braid->is_elastic && spread.digits[spread.braid->row].width < least_row_width(search, &spread))
         return NULL;
     int *entry = table_entry(climber, &spread, is_restaged);
     if (!*entry && climber->count < climber->budget && spread_is_sound(&spread)) {
@@ -220,11 +235,22 @@ static void widen(Spread *spread, int stream, int most_slots) {
     }
 }
 
+static Spread along_row(const Search *search, Spread spread) {
+    int row = spread.braid->row, wave = search->model->chip->wave;
+    spread.digits[row] = (Digits){(uint16_t)least_row_width(search, &spread), (uint16_t)wave,
+                                  (uint16_t)(search->threads / wave), 1};
+    Spread whole = spread;
+    whole.digits[row].depth = (uint16_t)min64(covering_depth(&spread, row), MOST_SLOTS + 1);
+    return spread_slots(&whole, UINT32_MAX) <= search->most_slots ? whole : spread;
+}
+
 // Slots fill a vector of one stream, or of all the heavy ones, and threads follow that stream's order.
 static Spread seed(const Search *search, const Braid *braid, int stream, bool widens_all, bool holds_owned) {
     Spread spread = {.braid = braid, .any_pointer = search->any_pointer};
     for (int s = 0; s < braid->count; s++)
         spread.digits[s] = (Digits){1, 1, 1, 1};
+    if (braid->is_elastic)
+        return along_row(search, spread);
     widen(&spread, stream, (int)min64(search->most_slots, USUAL_SLOTS));
     for (int i = 0; widens_all && i < braid->sweep->stream_count; i++)
         if (stream_is_heavy(search->model, i))

@@ -39,6 +39,9 @@ static const double ACCESS = 4.1;
 static const double STAGED_MOVE = 18;
 static const double PACKING = 0.55;
 
+// In divisions of 32 bits, one of 64. This one is from counts of instructions, and was not fitted.
+static const double WIDE_DIVISION = 3;
+
 // Of a load that waits for another, beside one that does not; and of reading a row again from the cache.
 static const double LATER_WAIT = 0.66;
 static const double SECOND_READING = 0.15;
@@ -100,7 +103,10 @@ static void add_work(Model *model, uint64_t axes, double instructions) {
 
 static double stream_bytes(const Probe *probe, const Stream *stream, Sizes sizes) {
     const Sweep *sweep = probe->sweep;
+    enum { POINTS_THAT_SHARE = 32 };
     double elements = stream->count;
+    if (stream - sweep->streams < 64 && probe->shared & bit((int)(stream - sweep->streams)))
+        elements /= POINTS_THAT_SHARE;
     for (uint64_t axes = stream->axes; axes; axes &= axes - 1)
         elements *= probe->lengths[sizes][__builtin_ctzll(axes)];
     if (!stream->view->has_parts) { // a read may take each element many times
@@ -208,6 +214,19 @@ static void add_reduction(const Tiling *tiling, uint64_t over, uint64_t kept, De
     demands->results = larger(demands->results, results);
 }
 
+// How often a thread splits a position along a strand, in divisions by a constant. Where lengths are unknown,
+// neighbours may not share a quotient, and it may take 64 bits.
+static double splits_of(const Tiling *tiling, int s) {
+    const Sweep *sweep = tiling->spread->braid->sweep;
+    const Strand *strand = &tiling->spread->braid->strands[s];
+    Digits digits = tiling->spread->digits[s];
+    if (!(strand->mask & tiling->model->probe->guessed))
+        return digits.depth / 2.0;
+    int64_t shared = gcd(digits.width, expr_divisor(sweep->lengths[strand->axes[0]]));
+    bool is_wide = !sweep->beliefs && strand->length->high > INT32_MAX;
+    return (double)digits_slots(digits) / (double)shared * (is_wide ? WIDE_DIVISION : 1);
+}
+
 static void add_computation(const Tiling *tiling, Demands *demands) {
     const Spread *spread = tiling->spread;
     const Braid *braid = spread->braid;
@@ -227,8 +246,7 @@ static void add_computation(const Tiling *tiling, Demands *demands) {
             add_reduction(tiling, store->axes & ~kept, kept, demands);
     }
     for (int s = 0; s < braid->count; s++) // splitting the tile's number, and each position
-        add_instructions(demands,
-                         DIVISION * (1 + (braid->strands[s].count - 1) * spread->digits[s].depth / 2.0), 1);
+        add_instructions(demands, DIVISION * (1 + (braid->strands[s].count - 1) * splits_of(tiling, s)), 1);
 }
 
 static double sectors_in(Footprint footprint, const Chip *chip) {
@@ -356,6 +374,17 @@ static void add_stream(const Tiling *tiling, Spread *spread, int index, bool cho
     add_instructions(demands, own.instructions, times);
 }
 
+// The tiles along a strand of unknown length, over those that its points would fill. The last one is taken to
+// be half empty, and the strand to be short unless all the outer axes are in it.
+static double expected_excess(const Probe *probe, const Strand *strand, int extent) {
+    bool is_long = probe->outer && !(probe->outer & ~strand->mask);
+    double length = 1;
+    for (int i = 0; i < strand->count; i++)
+        length *= (is_long ? probe->lengths[SIZES_LARGE] : probe->ordinary)[strand->axes[i]];
+    double empty = (double)(extent - gcd(extent, expr_divisor(strand->length))) / 2;
+    return larger(1 + empty / length, extent / length);
+}
+
 static Tiling tiling_of(const Model *model, const Spread *spread) {
     Tiling tiling = {
         .model = model, .spread = spread, .looped = spread_looped(spread), .threads = spread_threads(spread)};
@@ -367,6 +396,8 @@ static Tiling tiling_of(const Model *model, const Spread *spread) {
             for (int i = 0; i < strand->count; i++)
                 length *= model->probe->lengths[sizes][strand->axes[i]];
             tiling.steps[sizes][s] = ceil(length / extent);
+            if (sizes == SIZES_LARGE && strand->mask & model->probe->guessed)
+                tiling.steps[sizes][s] = length / extent * expected_excess(model->probe, strand, (int)extent);
             tiling.filled[s] = length / (tiling.steps[sizes][s] * extent);
         }
     }

@@ -163,9 +163,12 @@ static int depth_of(Sweep *sweep, const Node *node) {
 }
 
 // With `assume_disjoint`, an `if` may pick the point along some axis that overwrites an element. If anything
-// else needs the element, the block that reads it has to be the one that overwrites it.
+// else needs the element, that `if` included, the block that reads it has to be the one that overwrites it.
 static void find_rivals(Sweep *sweep) {
-    for (int i = 0; i < sweep->node_count && sweep->store_count + sweep->reduction_count > 1; i++) {
+    const Node *condition = sweep->stores[0]->condition;
+    bool is_needed_elsewhere = sweep->store_count + sweep->reduction_count > 1 ||
+                               (condition && sweep->facts[condition->id].reads_in_place);
+    for (int i = 0; i < sweep->node_count && is_needed_elsewhere; i++) {
         const Node *node = sweep->nodes[i];
         Facts *facts = &sweep->facts[node->id];
         for (int s = 0; s < sweep->store_count && node->op == NODE_READ; s++)

@@ -3,17 +3,8 @@
 #ifndef WEFT_JIT_FORMULA_FORMULA_H
 #define WEFT_JIT_FORMULA_FORMULA_H
 
-#include "jit/formula/climb.h"
+#include "jit/formula/case.h"
 #include "jit/search/options.h"
-
-typedef struct {
-    const Sweep *sweep;
-    int move;
-    const Model *model;
-    Candidate *ranked; // cheapest first
-    int count;
-    Candidate aligned, spare; // the spare is for any pointers
-} SweepPlan;
 
 typedef struct {
     Request *request;

@@ -162,7 +162,7 @@ static void find_steps(Steps *steps, const Spread *spread, int stream) {
     steps->overhang = 1;
     for (int s = 0; s < braid->count; s++) {
         Digits digits = spread->digits[s];
-        bool has_more = braid->strands[s].length->high > digits_extent(digits), leads = is_first && has_more;
+        bool has_more = braid->strands[s].longest > digits_extent(digits), leads = is_first && has_more;
         is_first &= !has_more;
         if (!(braid->strands[s].mask & braid->sweep->streams[stream].axes))
             continue;

@@ -28,6 +28,9 @@ static const double REGISTERS_PER_WORD = 0.84;
 static const double REGISTERS_PER_WAITING_SLOT = 1;
 static const double REGISTERS_PER_SLOT = 0.048;
 
+// A kernel with cases has about so many for its spare's sake, however few a case needs.
+static const double GENERAL_REGISTERS = 56;
+
 // The compiler may well take more. So a spread is marked down, by a share of its time, for the registers that
 // it needs and for having few blocks on a unit, where losing one costs most.
 static const double RISK_PER_REGISTER = 0.00061;
@@ -46,8 +49,8 @@ static int registers_of(const Model *model, const Spread *spread, const Demands 
     bool waits = model->values_wait && !spread_looped(spread);
     double for_slots = model->value_words * spread_slots(spread, UINT32_MAX) *
                        (waits ? REGISTERS_PER_WAITING_SLOT : REGISTERS_PER_SLOT);
-    return (int)smaller(
-        BASE_REGISTERS + REGISTERS_PER_WORD * demands->loaded_words + demands->results + for_slots, 1e4);
+    double own = BASE_REGISTERS + REGISTERS_PER_WORD * demands->loaded_words + demands->results + for_slots;
+    return (int)smaller(larger(own, model->probe->is_ordinary ? GENERAL_REGISTERS : 0), 1e4);
 }
 
 static int resident_blocks(const Chip *chip, int threads, int registers, int shared_bytes) {
@@ -114,8 +117,9 @@ Verdict model_weigh(const Model *model, Spread *spread, bool chooses_staging) {
         verdict.shares[sizes] = share_at(model, &verdict, &demands, sizes) / (spills * spills);
     double risk = RISK_OF_EMPTY_SLOTS * (1 - demands.filled) + RISK_PER_REGISTER * verdict.registers +
                   RISK_OF_A_LONE_BLOCK / (verdict.resident * verdict.resident);
-    verdict.score = (1 + risk) / verdict.shares[SIZES_LARGE] + SMALL_WEIGHT / verdict.shares[SIZES_SMALL] +
-                    CODE_WEIGHT * demands.code * (spread->any_pointer ? 100 : 1);
+    verdict.score =
+        (1 + risk) / verdict.shares[SIZES_LARGE] + SMALL_WEIGHT / verdict.shares[SIZES_SMALL] +
+        CODE_WEIGHT * demands.code * (spread->any_pointer && !model->probe->is_ordinary ? 100 : 1);
     // Only timings can show that a few waves are enough.
     bool crowds = model->chip->is_untimed && shared_bytes > chip_shared_share(model->chip, threads);
     if (shared_bytes > model->chip->shared_per_block || crowds)

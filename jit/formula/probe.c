@@ -5,7 +5,9 @@
 
 // What a variable is taken to be. A large one grows further if the sweep would have few points.
 static const int64_t ASSUMED[SIZES_COUNT] = {[SIZES_LARGE] = 1 << 14, [SIZES_SMALL] = 16};
-static const double MANY_POINTS = 5e7;
+
+// Under beliefs, the units in a variable while offsets are found: many, unless it is the size of a group.
+enum { ODD_UNITS = 1025, GROUP_UNITS = 9 };
 
 static int64_t evaluate(ExprPool *pool, Expr *e, const int64_t *variables, const int64_t *axes) {
     expr_begin_walk(pool);
@@ -58,9 +60,45 @@ Probe *probe_new(const Sweep *sweep) {
     int64_t large = ASSUMED[SIZES_LARGE];
     while (assume(probe, SIZES_LARGE, large) < MANY_POINTS && (double)large < MANY_POINTS)
         large *= 4;
-    for (int k = 0; k < sweep->graph->axis_count; k++)
-        probe->odd_lengths[k] = max64(1, evaluate(pool, sweep->lengths[k], probe->variables, NULL));
+    probe_believe(probe, sweep->beliefs);
     return probe;
+}
+
+// The variables that divide subscripts and are no axis's length.
+static uint64_t group_sizes(const Sweep *sweep) {
+    uint64_t variables = 0;
+    for (int i = 0; i < sweep->node_count; i++) {
+        Expr *divisor = launch_divisor(sweep, sweep->nodes[i]);
+        variables |= divisor ? variables_in(sweep->pool, divisor) : 0;
+    }
+    for (int k = 0; k < sweep->graph->axis_count; k++)
+        variables &= ~variables_in(sweep->pool, sweep->lengths[k]);
+    return variables;
+}
+
+void probe_believe(Probe *probe, const Belief *beliefs) {
+    const Sweep *sweep = probe->sweep;
+    const Program *program = sweep->pool->program;
+    uint64_t groups = group_sizes(sweep);
+    for (int i = 0; beliefs && i < program->variable_count; i++) {
+        const Variable *variable = &program->variables[i];
+        int64_t unit = belief_unit(variable, beliefs[i]);
+        int64_t units = min64(groups & bit(i) ? GROUP_UNITS : ODD_UNITS, variable->max / unit) | 1;
+        probe->variables[i] = beliefs[i].is_pinned ? variable->typical : saturating_product(units, unit);
+    }
+    for (int k = 0; k < sweep->graph->axis_count; k++)
+        probe->odd_lengths[k] = max64(1, probe_value(probe, sweep->lengths[k]));
+}
+
+double probe_points(const Probe *probe, uint64_t axes) {
+    double points = 1;
+    for (; axes; axes &= axes - 1)
+        points *= probe->lengths[SIZES_LARGE][__builtin_ctzll(axes)];
+    return points;
+}
+
+int64_t probe_value(const Probe *probe, Expr *e) {
+    return evaluate(probe->sweep->pool, e, probe->variables, NULL);
 }
 
 // Odd at the origin and even elsewhere, so that no stride looks better aligned than it is.
@@ -115,4 +153,18 @@ int64_t probe_offset(Probe *probe, int operand, const int64_t *point) {
         site.part ? evaluate(sweep->pool, site.part, probe->variables, subscripts) % PART_SPACING : 0;
     return evaluate(sweep->pool, site.offset, probe->variables, subscripts) % (INT64_MAX / 8) +
            part * PART_SPACING;
+}
+
+int probe_strides(Probe *probe, const Stream *stream, int64_t strides[MAX_RANK]) {
+    int operand = stream_operand(probe->sweep, stream, 0), fastest = -1;
+    int64_t point[MAX_RANK] = {0}, origin = probe_offset(probe, operand, point);
+    for (uint64_t rest = probe->sweep->axes; rest; rest &= rest - 1) {
+        int k = __builtin_ctzll(rest);
+        point[k] = 1;
+        strides[k] = abs64(probe_offset(probe, operand, point) - origin);
+        point[k] = 0;
+        if (strides[k] && (fastest < 0 || strides[k] < strides[fastest]))
+            fastest = k;
+    }
+    return fastest;
 }

@@ -56,8 +56,7 @@ uint32_t spread_looped(const Spread *spread) {
     uint32_t looped = 0;
     for (int s = 0; s < spread->braid->count; s++) {
         const Strand *strand = &spread->braid->strands[s];
-        looped |= (uint32_t)(strand->is_owned && strand->length->high > digits_extent(spread->digits[s]))
-                  << s;
+        looped |= (uint32_t)(strand->is_owned && strand->longest > digits_extent(spread->digits[s])) << s;
     }
     return looped;
 }
@@ -73,19 +72,78 @@ int spread_thread_bits(const Spread *spread, uint32_t strands) {
     return bits;
 }
 
-Expr *spread_steps(const Spread *spread, int strand) {
-    ExprPool *pool = spread->braid->sweep->pool;
-    int extent = digits_extent(spread->digits[strand]);
-    return expr_div_by(pool, expr_plus(pool, spread->braid->strands[strand].length, extent - 1), extent);
+// The fewest threads that hold the row. A row that takes several turns has them all.
+Expr *spread_team(const Spread *spread) {
+    const Braid *braid = spread->braid;
+    ExprPool *pool = braid->sweep->pool;
+    int threads = spread_threads(spread), slots = digits_slots(spread->digits[braid->row]);
+    Expr *team = expr_const(pool, 1);
+    for (int size = 1; size < threads; size *= 2) {
+        Expr *is_too_few =
+            expr_less(pool, expr_const(pool, (int64_t)size * slots), braid->strands[braid->row].length);
+        team = expr_add(pool, team, expr_times(pool, is_too_few, size));
+    }
+    return expr_power_of_two(pool, team, 1, threads);
 }
 
-Expr *spread_tiles(const Spread *spread) {
+Expr *spread_stretch(const Spread *spread, int strand) {
+    ExprPool *pool = spread->braid->sweep->pool;
+    if (!spread->braid->is_elastic || strand != spread->braid->taker)
+        return expr_const(pool, 1);
+    return expr_div(pool, expr_const(pool, spread_threads(spread)), spread_team(spread));
+}
+
+Expr *spread_steps(const Spread *spread, int strand) {
+    ExprPool *pool = spread->braid->sweep->pool;
+    Expr *length = spread->braid->strands[strand].length, *stretch = spread_stretch(spread, strand);
+    int extent = digits_extent(spread->digits[strand]);
+    Expr *steps = expr_div_by(pool, expr_plus(pool, length, extent - 1), extent);
+    return expr_is(stretch, 1) ? steps
+                               : expr_div(pool, expr_add(pool, steps, expr_plus(pool, stretch, -1)), stretch);
+}
+
+static Expr *all_tiles(const Spread *spread) {
     ExprPool *pool = spread->braid->sweep->pool;
     Expr *tiles = expr_const(pool, 1);
     for (int s = 0; s < spread->braid->count; s++)
         if (!spread->braid->strands[s].is_owned)
             tiles = expr_mul(pool, tiles, spread_steps(spread, s));
     return tiles;
+}
+
+static int64_t most_tiles(const Spread *spread) {
+    int64_t deepest = 1;
+    for (int s = 0; s < spread->braid->count; s++)
+        deepest = max64(deepest, spread->braid->strands[s].is_owned ? 1 : spread->digits[s].depth);
+    return INT32_MAX / (spread_threads(spread) * deepest);
+}
+
+Expr *spread_tiles(const Spread *spread) {
+    const Sweep *sweep = spread->braid->sweep;
+    return sweep->beliefs ? expr_opaque(sweep->pool, all_tiles(spread), 0, most_tiles(spread))
+                          : all_tiles(spread);
+}
+
+Expr *spread_serves(const Spread *spread) {
+    const Braid *braid = spread->braid;
+    ExprPool *pool = braid->sweep->pool;
+    Expr *serves = expr_const(pool, 1);
+    if (braid->sweep->beliefs)
+        serves = expr_less(pool, all_tiles(spread), expr_const(pool, most_tiles(spread) + 1));
+    for (const Strand *strand = braid->strands; strand < braid->strands + braid->count; strand++)
+        if (strand->length->high > strand->longest)
+            serves = expr_and(pool, serves,
+                              expr_less(pool, strand->length, expr_const(pool, strand->longest + 1)));
+    return serves;
+}
+
+bool strand_can_take_teams(const Braid *braid, int strand) {
+    const Sweep *sweep = braid->sweep;
+    uint64_t combined = sweep->owned;
+    for (int s = 0; s < sweep->store_count; s++)
+        if (sweep->stores[s]->combine != COMBINE_SET)
+            combined |= sweep->stores[s]->axes & ~sweep->graph->operands[sweep->stores[s]->operand].axes;
+    return !(braid->strands[strand].mask & combined);
 }
 
 int spread_widest(const Spread *spread, const View *view) {
@@ -193,13 +251,17 @@ bool spread_is_sound(const Spread *spread) {
                     braid->strands[s].is_owned == ((braid->strands[s].mask & braid->sweep->owned) != 0);
     for (uint64_t staged = spread->staged; staged; staged &= staged - 1)
         is_sound &= braid->sweep->streams[__builtin_ctzll(staged)].can_be_staged;
+    if (braid->is_elastic)
+        is_sound &= !spread->staged && braid->strands[braid->row].is_owned &&
+                    spread_thread_bits(spread, 1U << braid->row) == threads - 1 &&
+                    strand_can_take_teams(braid, braid->taker);
     return is_sound && spread_loop_order(spread, order) >= 0;
 }
 
 const char *spread_text(const Spread *spread) {
     const Braid *braid = spread->braid;
     Text text = {.arena = braid->sweep->pool->arena};
-    text_printf(&text, "%s", spread->staged ? "tile" : "registers");
+    text_printf(&text, "%s", spread->staged ? "tile" : braid->is_elastic ? "teams" : "registers");
     for (int s = 0; s < braid->count; s++) {
         Digits digits = spread->digits[s];
         text_printf(&text, " ");

@@ -10,6 +10,10 @@
 // folds slots, then lanes, then waves. A stream whose order in memory is not the spread's is *staged*: other
 // threads move it between memory and a tile in shared memory, in its own order.
 //
+// Where the length of a reduced strand is a variable, the braid may be *elastic*. All threads are then
+// planned along that strand, the *row*. A launch whose row is short gives it only a *team*, a power of two of
+// them, and lays the block's teams side by side along a free strand, the *taker*.
+//
 // A spread only arranges the work. Which accesses become vectors is proved from their offsets (memory.h).
 #ifndef WEFT_JIT_FORMULA_SPREAD_H
 #define WEFT_JIT_FORMULA_SPREAD_H
@@ -32,6 +36,7 @@ typedef struct {
     int count, *axes; // fastest first
     uint64_t mask;
     Expr *length;
+    int64_t longest; // that a spread must allow for; the launch sees to it, if the length may be more
     bool is_owned;
 } Strand;
 
@@ -41,6 +46,8 @@ typedef struct {
     int count;
     Strand strands[MOST_STRANDS];
     const struct Strides *strides; // by stream; see layout.h
+    bool is_elastic;
+    int row, taker; // strands, if it is
 } Braid;
 
 typedef struct {
@@ -80,9 +87,20 @@ uint32_t spread_looped(const Spread *spread);
 // The bits of a thread's number that tell its place along these strands.
 int spread_thread_bits(const Spread *spread, uint32_t strands);
 
-// Tiles, or turns, along one strand; and the tiles of the whole sweep.
+// Of an elastic spread: the threads in a team. Of any: what a launch multiplies a strand's extent by.
+Expr *spread_team(const Spread *spread);
+Expr *spread_stretch(const Spread *spread, int strand);
+
+// Tiles, or turns, along one strand; and the tiles of the whole sweep, where spread_serves() holds.
 Expr *spread_steps(const Spread *spread, int strand);
 Expr *spread_tiles(const Spread *spread);
+
+// What a spread asks of a launch, beyond its sweep's beliefs: that its strands are no longer than planned,
+// and under beliefs, that its vectors can be numbered in 32 bits.
+Expr *spread_serves(const Spread *spread);
+
+// Whether teams may lie side by side along this strand: nothing combines across it.
+bool strand_can_take_teams(const Braid *braid, int strand);
 
 // The most bytes that one access to a view may move; and one of a stream, which may be atomic.
 int spread_widest(const Spread *spread, const View *view);

@@ -159,3 +159,8 @@ bool sweep_proves_inside(const Sweep *sweep, int operand, int dim) {
     Expr *length = expr_from_value(sweep->pool, operand_view(sweep->graph, operand)->shape.lengths[dim]);
     return index && expr_is(expr_inside(sweep->pool, index, length), 1);
 }
+
+Expr *launch_divisor(const Sweep *sweep, const Node *node) {
+    bool divides = (node->op == NODE_FLOOR_DIV || node->op == NODE_MOD) && node->a->axes && !node->b->axes;
+    return divides ? sweep->facts[node->b->id].index : NULL;
+}

@@ -5,6 +5,7 @@
 #define WEFT_JIT_FORMULA_SWEEP_H
 
 #include "jit/nest/lower.h"
+#include "jit/search/beliefs.h"
 #include "protocol/request/graph.h"
 
 // Of one node.
@@ -62,6 +63,10 @@ typedef struct {
     uint64_t owned;  // those that one block must see whole
     uint64_t rivals; // of all its reads
     bool works_in_place;
+    // By variable, in a sweep that is made for some of their values only (usual.h); else NULL. Whoever makes
+    // more expressions for it hands `assumed` to expr_assume().
+    const Belief *beliefs;
+    Expr *const *assumed;
 } Sweep;
 
 // Stores that can never run are in none.
@@ -77,6 +82,10 @@ Site site_substitute(ExprPool *pool, Site site, Expr *const *subscripts);
 
 // Whether a subscript is known to lie within its dimension wherever the axes are within theirs.
 bool sweep_proves_inside(const Sweep *sweep, int operand, int dim);
+
+// The divisor of a `//` or a `%` of some axis, if it is known at launch, as the G of scales[k // G] is; else
+// NULL.
+Expr *launch_divisor(const Sweep *sweep, const Node *node);
 
 // A node's inputs, with a read's subscripts. Gives their number.
 int node_inputs(const Graph *graph, const Node *node, const Node *inputs[MAX_RANK]);

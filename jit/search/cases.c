@@ -1,6 +1,7 @@
 #include "jit/search/cases.h"
 
 #include "jit/schedule/box.h"
+#include "jit/search/beliefs.h"
 #include "protocol/base/integers.h"
 
 enum {
@@ -9,12 +10,6 @@ enum {
     SMALL_TILES_PER_UNIT = 2, // a launch with no more takes one tile's time, however empty they are
     LEAST_FILL_PERCENT = 70,  // below it the elastic route wins
 };
-
-// What is assumed of one variable.
-typedef struct {
-    bool is_pinned;   // at its typical value
-    int64_t multiple; // a power of two, in units of the declared one
-} Belief;
 
 bool has_variable_length(const Nest *nest) {
     for (int k = 0; k < nest->rank; k++)
@@ -47,19 +42,13 @@ static int64_t indices_in_a_line(const Nest *nest, int axis, int line_bytes) {
     return most;
 }
 
-static void note_variable(Expr *e, void *variables) {
-    if (e->op == EXPR_VARIABLE)
-        *(uint64_t *)variables |= bit((int)e->number);
-}
-
 // The variables in the lengths of short axes that lie inside cache lines.
 static uint64_t variables_that_shape_tiles(const Nest *nest) {
     enum { LONGEST_LINE = 128 };
     uint64_t variables = 0;
-    expr_begin_walk(nest->pool);
     for (int k = 0; k < nest->rank; k++)
         if (nest->axes[k].size <= SHORT_AXIS && indices_in_a_line(nest, k, LONGEST_LINE) > 1)
-            expr_visit(nest->pool, nest->axes[k].length, note_variable, &variables);
+            variables |= variables_in(nest->pool, nest->axes[k].length);
     return variables;
 }
 
@@ -83,36 +72,30 @@ static int64_t alignment_score(const Nest *nest, const Chip *chip) {
 static Assumption assume(const Request *request, const Nest *declared, const Belief *beliefs) {
     ExprPool *pool = declared->pool;
     Program *program = request->program;
-    Expr *values[MAX_VARIABLES] = {0}, *holds = expr_const(pool, 1), *one = holds;
+    Expr *values[MAX_VARIABLES] = {0}, *one = expr_const(pool, 1);
     bool assumes = false;
     for (int i = 0; i < program->variable_count; i++)
         assumes |= beliefs[i].is_pinned || beliefs[i].multiple > 1;
     if (!assumes)
-        return (Assumption){declared, holds, false};
-    for (int i = 0; i < program->variable_count; i++) {
-        if (program->variables[i].is_float)
-            continue;
-        Value variable = program_var(program, i);
-        Expr *value = expr_from_value(pool, variable);
-        int64_t unit = max64(saturating_product(beliefs[i].multiple, program->variables[i].multiple), 1);
-        if (beliefs[i].is_pinned) {
-            values[i] = expr_const(pool, program_typical(program, variable));
-            holds = expr_and(pool, holds, expr_inside(pool, expr_sub(pool, value, values[i]), one));
-            continue;
-        }
-        // That it fits 32 bits comes free with any other assumption.
-        Expr *units = expr_div_by(pool, value, unit);
-        values[i] =
-            expr_times(pool, expr_opaque(pool, units, units->low, max64(INT32_MAX / unit, units->low)), unit);
-        holds = expr_and(pool, holds, expr_less(pool, expr_mod_by(pool, value, unit), one));
-        holds = expr_and(pool, holds, expr_less(pool, units, expr_const(pool, INT32_MAX / unit + 1)));
-    }
+        return (Assumption){declared, one, false};
+    Expr *holds = beliefs_hold(pool, beliefs, values);
     expr_assume(pool, values);
     const Nest *nest = nest_build(pool, request, declared->move, true);
     expr_assume(pool, NULL);
     if (nest->is_empty || expr_is(holds, 0))
         return (Assumption){declared, one, false};
     return (Assumption){nest, holds, false};
+}
+
+typedef struct {
+    const Request *request;
+    const Nest *declared;
+    const Chip *chip;
+} Trial;
+
+static int64_t score_under(const Belief *beliefs, void *context) {
+    const Trial *trial = context;
+    return alignment_score(assume(trial->request, trial->declared, beliefs).nest, trial->chip);
 }
 
 // Starts from every multiple that could help, and gives up each that does not.
@@ -124,27 +107,18 @@ Assumption assume_the_usual(const Request *request, const Nest *declared, const 
     bool is_typical = false;
     for (int i = 0; i < program->variable_count; i++) {
         const Variable *variable = &program->variables[i];
-        beliefs[i].multiple = 1;
+        // That it fits 32 bits comes free with any other assumption.
+        beliefs[i] = (Belief){.multiple = 1, .most = variable->is_float ? 0 : INT32_MAX};
         if (variable->is_float || variable->min == variable->max)
             continue;
         int64_t typical = program_typical(program, program_var(program, i));
         int64_t unit = variable->has_typical ? gcd(sector, typical) : variable->max > sector ? sector : 1;
-        beliefs[i] =
-            (Belief){variable->has_typical && shaping & bit(i), unit / gcd(unit, variable->multiple)};
+        beliefs[i].is_pinned = variable->has_typical && shaping & bit(i);
+        beliefs[i].multiple = unit / gcd(unit, variable->multiple);
         is_typical |= variable->has_typical;
     }
+    beliefs_weaken(beliefs, program->variable_count, score_under, &(Trial){request, declared, chip});
     Assumption best = assume(request, declared, beliefs);
-    int64_t score = alignment_score(best.nest, chip);
-    for (int i = 0; i < program->variable_count; i++) {
-        int64_t needed = beliefs[i].multiple;
-        for (beliefs[i].multiple = 1; beliefs[i].multiple < needed; beliefs[i].multiple *= 2) {
-            Assumption weaker = assume(request, declared, beliefs);
-            if (alignment_score(weaker.nest, chip) >= score) {
-                best = weaker;
-                break;
-            }
-        }
-    }
     best.is_typical = is_typical;
     return best;
 }

@@ -85,7 +85,7 @@ Test(spreads, an_unsound_spread_is_seen_to_be) {
                  "{'axes': {'i': 900, 'j': 4096}, 'formula': 'y[j, i] = x[i, j] / sum_over(x[i, j], j)',"
                  " 'views': {'x': {'dtype': 'f32', 'shape': [900, 4096]},"
                  " 'y': {'dtype': 'f32', 'shape': [4096, 900]}}}");
-    Spread sound = planning.plan.sweeps->aligned.spread;
+    Spread sound = planning.plan.sweeps->cases->chosen.spread;
     sound.staged = 0;
     sound.digits[0] = sound.digits[1] = (Digits){1, 8, 1, 1};
     cr_assert(spread_is_sound(&sound));
@@ -106,7 +106,7 @@ Test(spreads, a_formula_whose_first_tiles_overfill_shared_memory_is_planned) {
                   " 'y': {'dtype': 'f32', 'shape': [5, 64]}, 'b': {'dtype': 'bit', 'shape': [64]},"
                   " 'u': {'dtype': 'u64', 'shape': [64]}}, 'formula': ['y[0, i] = x[i]', 'y[1, i] = x[i]',"
                   " 'y[2, i] = x[i]', 'b[i] = x[i]', 'y[3, i] = x[i]', 'u[i] = x[i]', 'y[4, i] = x[i]']}");
-    const Spread *spread = &planning.plan.sweeps->aligned.spread;
+    const Spread *spread = &planning.plan.sweeps->cases->chosen.spread;
     cr_expect_leq(spread_most_shared(spread), chip_shared_share(planning.plan.chip, spread_threads(spread)));
     arena_free(&planning.arena);
 }

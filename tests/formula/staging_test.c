@@ -38,7 +38,7 @@ static void emit_staged(void *context) {
     plan.chip = &chip;
     plan.threads = THREADS;
     for (int i = 0; i < plan.count; i++)
-        stage_all(&plan.sweeps[i].aligned.spread);
+        stage_all(&plan.sweeps[i].cases->chosen.spread);
     staging->kernel = emit_sweeps(&plan);
 }
 

@@ -188,3 +188,12 @@ def test_sharded_embedding(example, random):
 def test_multi_tensor_pad_copy(example, random):
     x0, x1 = random(19, 1024), random(32, 1024)
     example(dict(M=19, N=32, x0=x0, x1=x1), y0=np.vstack([x0, np.zeros((13, 1024), bf16)]), y1=x1)
+
+
+def test_a_sum_whose_if_holds_nowhere_leaves_its_element_alone(check):
+    """Any addition would quiet the signalling NaN."""
+    views = {"x": {"dtype": "f32", "shape": [300, 8]}, "y": {"dtype": "f32", "shape": [8]}}
+    request = {"axes": {"t": 300, "k": 8}, "views": views, "formula": "if x[t, k] > 0: y[k] += x[t, k]"}
+    x, y = np.zeros((300, 8), np.float32), np.full(8, 0x7F800001, np.uint32)
+    x[7, 2], x[290, 2], y[2] = 1, 2, 0
+    check(request, dict(x=x, y=y), y=np.where(y, y, np.float32(3).view(np.uint32)))

@@ -141,6 +141,22 @@ Test(formula_clash, conditions_count_only_when_assumed) {
            "refused formula[1]: " FOUND);
 }
 
+Test(formula_clash, an_if_may_not_pick_among_points_that_share_a_subscript_and_read_it) {
+#define BOTH LINE ", 'z': {'dtype': 'f32', 'shape': [65536, 48]}"
+#define REFUSED "refused formula[0]: " DOUBTED ", even with"
+    expect(SMALL ASSUMED, BOTH, "if i % 2: y[i // 2] = 1\\nz[i, 0] = y[i // 2]", REFUSED);
+    expect(LARGE ASSUMED, BOTH, "if j == 0: y[i + j] = 1\\nz[i, j] = y[i + j]", REFUSED);
+    expect(LARGE ASSUMED, LINE, "if y[i // 2] == i: y[i // 2] = i + 1", REFUSED);
+    expect(SMALL ASSUMED, LINE, "if i % 2: y[i // 2] = sum_over(y[i // 2], i)", REFUSED);
+    expect(LARGE ASSUMED, LINE, "if i % 2: y[i // 2] = y[i // 2] + 1", "ok");
+    expect(LARGE ASSUMED, BOTH, "if j == 1: y[i] = 1\\nz[i, j] = y[i]", "ok");
+    expect(SMALL ASSUMED, BOTH, "if j == 1: y[5 * i % 7] = 1\\nz[i, j] = y[5 * i % 7]", "ok");
+    const char *rows = "if j > 1: y[S * i + j] = 1\\nz[i, j] = y[S * i + j]";
+    expect_at(VARYING ASSUMED, BOTH, rows, "{'A': 3, 'B': 5, 'S': 5}", "ok");
+    expect_at(VARYING ASSUMED, BOTH, rows, "{'A': 3, 'B': 5, 'S': 4}",
+              "at launch formula[0]: " DOUBTED ", even with");
+}
+
 Test(formula_clash, records_are_judged_in_bits) {
 #define BLOCKS(offset)                                                                                  \
     "'d': {'dtype': 'f16', 'buffer': 'b', 'shape': [65536], 'strides': [13]}, 'q': {'dtype': 'uint4', " \

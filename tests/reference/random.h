@@ -17,6 +17,9 @@ typedef struct {
 RandomRequest random_request(uint64_t seed, int64_t most);
 // The same for formulas, with records, parts and work in place, and for copies and fills of packed types.
 RandomRequest random_formula(uint64_t seed, int64_t most);
+// A formula in which the last axis's length, and most others, are variables. They are named for their axes,
+// as Na is, and the request stays valid where those are lowered.
+RandomRequest random_general_formula(uint64_t seed, int64_t most);
 
 void random_request_free(RandomRequest random);
 

@@ -22,7 +22,8 @@ typedef struct {
     const char *prefix; // of its buffers, to tell them from other moves'
     json_t *texts, *views, *lines, *vars, *values;
     int axis_count, local_count, tables;
-    int varying; // the axis whose length is a variable, or -1
+    unsigned varying; // the axes whose lengths are variables
+    bool is_general;  // any of them may be, and the last one is
     int64_t lengths[MOST_AXES];
     bool is_tidy, is_wide, has_pairs;
     Piece locals[MOST_LOCALS];
@@ -68,6 +69,11 @@ static unsigned all_axes(const Maker *maker) {
 
 static unsigned some_axes(Maker *maker) {
     return chance(maker, 65) ? all_axes(maker) : (unsigned)dice_below(&maker->dice, (int)all_axes(maker) + 1);
+}
+
+// The variable that is an axis's length, or NULL.
+static const char *length_name(Maker *maker, int axis) {
+    return maker->varying >> axis & 1 ? text(maker, "%sN%s", maker->prefix, AXES[axis]) : NULL;
 }
 
 static const char *add_view(Maker *maker, json_t *view, const char *type) {
@@ -141,12 +147,15 @@ static Subscripts subscripts_over(Maker *maker, unsigned axes, bool is_stored) {
     Subscripts subscripts = {.text = "", .lengths = json_array()};
     for (int i = 0; i < count; i++) {
         const char *index = AXES[order[i]];
-        const char *derived = order[i] == maker->varying ? text(maker, "%sN", maker->prefix) : NULL;
+        const char *derived = length_name(maker, order[i]);
         int64_t n = maker->lengths[order[i]];
         if (i + 1 < count && chance(maker, 25)) {
             long long inner = maker->lengths[order[++i]];
-            index = text(maker, "%lld * %s + %s", inner, index, AXES[order[i]]);
-            derived = derived ? text(maker, "%s * %lld", derived, inner) : NULL;
+            const char *step = maker->is_general ? length_name(maker, order[i]) : NULL;
+            const char *outer = derived || !step ? derived : text(maker, "%lld", (long long)n);
+            step = step ? step : text(maker, "%lld", inner);
+            index = text(maker, "%s * %s + %s", step, index, AXES[order[i]]);
+            derived = outer ? text(maker, "%s * %s", outer, step) : NULL;
             n *= inner;
         }
         place(maker, &subscripts, index, n, derived, is_stored);
@@ -393,6 +402,21 @@ static void store(Maker *maker) {
     add_store(maker, guard, operand(maker, type, value.axes, true), "=", value.text);
 }
 
+static void declare_length(Maker *maker, const char *name, int64_t n) {
+    json_object_set_new(maker->vars, name,
+                        json_pack("{sI}", "max", (json_int_t)(chance(maker, 50) ? n : 1 << 20)));
+    json_object_set_new(maker->values, name,
+                        json_integer(chance(maker, 70) ? n : dice_between(&maker->dice, 0, n)));
+}
+
+static void declare_any_length(Maker *maker, const char *name, int64_t n) {
+    json_t *declaration = json_pack("{sI}", "max", (json_int_t)(chance(maker, 15) ? n : 1 << 15));
+    if (chance(maker, 20))
+        json_object_set_new(declaration, "typical", json_integer(n));
+    json_object_set_new(maker->vars, name, declaration);
+    json_object_set_new(maker->values, name, json_integer(n));
+}
+
 static json_t *choose_axes(Maker *maker, int64_t most) {
     static const int64_t ROUND[] = {2, 4, 8, 16, 16, 32, 32, 64, 128, 128, 256, 512, 1024, 2880, 7168, 32768};
     static const int64_t ODD[] = {1, 2, 3, 3, 5, 6, 7, 12, 17, 24, 33, 49, 72, 100, 130, 300, 1000, 4099};
@@ -407,25 +431,23 @@ static json_t *choose_axes(Maker *maker, int64_t most) {
         most /= *length;
         json_object_set_new(axes, AXES[k], json_integer(*length));
     }
-    maker->varying = !chance(maker, 35)  ? -1
-                     : chance(maker, 65) ? 0
-                                         : dice_below(&maker->dice, maker->axis_count);
-    if (maker->varying >= 0) {
-        const char *name = text(maker, "%sN", maker->prefix);
-        int64_t n = maker->lengths[maker->varying];
-        json_object_set_new(axes, AXES[maker->varying], json_string(name));
-        json_object_set_new(maker->vars, name,
-                            json_pack("{sI}", "max", (json_int_t)(chance(maker, 50) ? n : 1 << 20)));
-        json_object_set_new(maker->values, name,
-                            json_integer(chance(maker, 70) ? n : dice_between(&maker->dice, 0, n)));
-    }
+    if (maker->is_general)
+        maker->varying = some_axes(maker) | 1U << (maker->axis_count - 1);
+    else if (chance(maker, 35))
+        maker->varying = 1U << (chance(maker, 65) ? 0 : dice_below(&maker->dice, maker->axis_count));
+    for (int k = 0; k < maker->axis_count; k++)
+        if (length_name(maker, k)) {
+            json_object_set_new(axes, AXES[k], json_string(length_name(maker, k)));
+            (maker->is_general ? declare_any_length : declare_length)(maker, length_name(maker, k),
+                                                                      maker->lengths[k]);
+        }
     return axes;
 }
 
 static json_t *formula_move(Maker *maker, int64_t most) {
     maker->views = json_object();
     maker->lines = json_array();
-    maker->is_tidy = chance(maker, 55);
+    maker->is_tidy = chance(maker, maker->is_general ? 80 : 55);
     maker->is_wide = chance(maker, 8);
     maker->has_pairs = chance(maker, 8);
     json_t *axes = choose_axes(maker, most);
@@ -456,14 +478,12 @@ static json_t *narrow_move(Maker *maker, int64_t most) {
     return move;
 }
 
-RandomRequest random_formula(uint64_t seed, int64_t most) {
-    Maker first = {{seed * 0x2545F4914F6CDD1D + 1},
-                   "",
-                   .texts = json_array(),
-                   .vars = json_object(),
-                   .values = json_object()};
+static RandomRequest make_request(uint64_t seed, int64_t most, bool is_general) {
+    Maker first = {{seed * 0x2545F4914F6CDD1D + 1}, "",
+                   .is_general = is_general,        .texts = json_array(),
+                   .vars = json_object(),           .values = json_object()};
     Maker second = first;
-    json_t *request = (chance(&first, 10) ? narrow_move : formula_move)(&first, most);
+    json_t *request = (!is_general && chance(&first, 10) ? narrow_move : formula_move)(&first, most);
     if (chance(&first, 10)) {
         second.dice = first.dice;
         second.prefix = "m";
@@ -472,4 +492,12 @@ RandomRequest random_formula(uint64_t seed, int64_t most) {
     json_object_set_new(request, "vars", first.vars);
     json_decref(first.texts);
     return (RandomRequest){request, first.values};
+}
+
+RandomRequest random_formula(uint64_t seed, int64_t most) {
+    return make_request(seed, most, false);
+}
+
+RandomRequest random_general_formula(uint64_t seed, int64_t most) {
+    return make_request(seed, most, true);
 }

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { RANDOM_CASES = 20, RANDOM_FORMULAS = 12, MOST_INDICES = 20000 };
+enum { RANDOM_CASES = 20, RANDOM_FORMULAS = 12, GENERAL_FORMULAS = 2, MOST_INDICES = 20000 };
 
 static void check_request(json_t *request, json_t *values, uint64_t seed) {
     Reference *job = reference_open(request, values);
@@ -52,6 +52,10 @@ SIMULATED_TEST(requests, drawn_at_random) {
 
 SIMULATED_TEST(requests, with_random_formulas) {
     check_random(random_formula, RANDOM_FORMULAS);
+}
+
+SIMULATED_TEST(requests, with_random_formulas_of_any_size) {
+    check_random(random_general_formula, GENERAL_FORMULAS);
 }
 
 static json_t *view(const char *buffer, const char *type, int count) {

@@ -5,6 +5,8 @@
 #include "jit/emit/print.h"
 #include "protocol/base/integers.h"
 
+#include <inttypes.h>
+
 enum { ALTERNATIVES = 4 };
 
 // Below this share of a copy's speed, the reasons are listed.
@@ -68,14 +70,14 @@ static void explain_streams(Printer *printer, const Spread *spread, const Chip *
     }
 }
 
-static void explain_slowness(Printer *printer, const SweepPlan *plan, const Chip *chip) {
-    const Sweep *sweep = plan->sweep;
-    const Spread *spread = &plan->aligned.spread;
-    if (plan->aligned.verdict.blocks < chip->units && sweep->owned)
+static void explain_slowness(Printer *printer, const SweepCase *plan, const Chip *chip) {
+    const Spread *spread = &plan->chosen.spread;
+    const Sweep *sweep = spread->braid->sweep;
+    if (plan->chosen.verdict.blocks < chip->units && sweep->owned)
         print_line(printer,
                    "slow: one block must see all of %s, which leaves %.0f blocks for %d compute units. "
                    "A store with +=, max= or min= can spread a long reduction over all of them",
-                   axes_text(sweep, sweep->owned), plan->aligned.verdict.blocks, chip->units);
+                   axes_text(sweep, sweep->owned), plan->chosen.verdict.blocks, chip->units);
     if (spread_looped(spread) && plan->model->height)
         print_line(printer,
                    "slow: a block does not hold all of %s at once, so what a reduction reads is read "
@@ -97,24 +99,30 @@ static void explain_slowness(Printer *printer, const SweepPlan *plan, const Chip
                 view_name(sweep, stream));
         else if (stream->combine == COMBINE_SET && access_bytes(spread, i, &layout) < 4 &&
                  layout.staged_width * DTYPES[stream->view->dtype].bits < 32)
-            print_line(
-                printer, "slow: the offsets of %s cannot be shown to be aligned%s", view_name(sweep, stream),
-                sweep->pool->program->variable_count ? ". If a length is a variable, declare its `multiple`"
-                                                     : "");
+            print_line(printer, "slow: the offsets of %s cannot be shown to be aligned%s",
+                       view_name(sweep, stream),
+                       sweep->pool->program->variable_count && !sweep->beliefs
+                           ? ". If a length is a variable, declare its `multiple`"
+                           : "");
     }
 }
 
-static void explain_sweep(Printer *printer, const SweepPlan *plan, const Chip *chip) {
-    const Sweep *sweep = plan->sweep;
-    const Spread *spread = &plan->aligned.spread;
-    const Verdict *verdict = &plan->aligned.verdict;
+static void explain_case(Printer *printer, const SweepCase *plan, const Chip *chip) {
+    const Spread *spread = &plan->chosen.spread;
+    const Sweep *sweep = spread->braid->sweep;
+    const Verdict *verdict = &plan->chosen.verdict;
     print_line(printer, "schedule: %s, for %d store%s along %s%s", spread->staged ? "tile" : "registers",
                sweep->store_count, sweep->store_count > 1 ? "s" : "", axes_text(sweep, sweep->axes),
                sweep->works_in_place ? ", in place" : "");
     printer->depth++;
     print_line(printer, "plan: %s", spread_text(spread));
-    print_line(printer, "blocks: %s, of %d threads", print_expr(printer, spread_tiles(spread)),
-               spread_threads(spread));
+    if (spread->braid->is_elastic)
+        print_line(printer,
+                   "blocks: of %d threads. Where a row along %s needs fewer, the rest take further rows",
+                   spread_threads(spread), axes_text(sweep, spread->braid->strands[spread->braid->row].mask));
+    else
+        print_line(printer, "blocks: %s, of %d threads", print_expr(printer, spread_tiles(spread)),
+                   spread_threads(spread));
     explain_strands(printer, spread);
     explain_reductions(printer, spread, chip);
     explain_streams(printer, spread, chip);
@@ -129,7 +137,42 @@ static void explain_sweep(Printer *printer, const SweepPlan *plan, const Chip *c
     for (int i = 0; i < plan->count && i < ALTERNATIVES; i++)
         print_line(printer, "    %.2f  %s", plan->ranked[i].verdict.shares[SIZES_LARGE],
                    spread_text(&plan->ranked[i].spread));
-    print_line(printer, "where a pointer is not aligned to those widths: %s",
+}
+
+// What a user can act on. The limits that keep indices within 32 bits are left out.
+static const char *assumptions_text(Printer *printer, const SweepCase *each) {
+    const Braid *braid = each->chosen.spread.braid;
+    const Program *program = printer->pool->program;
+    Text text = {.arena = printer->pool->arena};
+    for (int i = 0; i < program->variable_count; i++) {
+        const Variable *variable = &program->variables[i];
+        Belief belief = braid->sweep->beliefs[i];
+        const char *separator = text.size ? ", and " : "";
+        if (belief.is_pinned)
+            text_printf(&text, "%s%s is %" PRId64, separator, variable->name, variable->typical);
+        else if (belief.multiple > 1)
+            text_printf(&text, "%s%s is a multiple of %" PRId64, separator, variable->name,
+                        belief_unit(variable, belief));
+    }
+    for (const Strand *strand = braid->strands; strand < braid->strands + braid->count; strand++)
+        if (strand->length->high > strand->longest)
+            text_printf(&text, "%sthere are %d to %" PRId64 " points along %s", text.size ? ", and " : "",
+                        each->too_short + 1, strand->longest, axes_text(braid->sweep, strand->mask));
+    return text.size ? text.data : "no axis is empty";
+}
+
+static void explain_sweep(Printer *printer, const SweepPlan *plan, const Chip *chip) {
+    bool is_general = plan->cases->when;
+    for (int i = 0; i < plan->case_count; i++) {
+        if (is_general)
+            print_line(printer, "%s %s:", i ? "or else, where" : "where",
+                       assumptions_text(printer, &plan->cases[i]));
+        printer->depth += is_general;
+        explain_case(printer, &plan->cases[i], chip);
+        printer->depth -= is_general;
+    }
+    print_line(printer, "%swhere a pointer is not aligned to those widths: %s",
+               is_general ? "for other values, past 2^31 vectors, and " : "",
                spread_text(&plan->spare.spread));
 }
 

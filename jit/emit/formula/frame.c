@@ -43,19 +43,27 @@ static void unflatten(Frame *frame, int slot, const Strand *strand, Expr *positi
     }
 }
 
+// What is made of a team's size is worked out once, and not again in each product with a stride.
+static Expr *as_one_term(ExprPool *pool, Expr *e) {
+    return expr_opaque(pool, e, e->low, e->high);
+}
+
 static void place_strand(Frame *frame, int s, Expr *origin) {
     const Thread *thread = frame->thread;
     ExprPool *pool = thread->pool;
     const Strand *strand = &thread->braid->strands[s];
     // Tiles and turns that divide the length never pass its end; a strand that has neither may be empty.
     bool fits = expr_divisor(strand->length) % digits_extent(thread->spread->digits[s]) == 0 &&
-                (!strand->is_owned || thread->looped >> s & 1);
+                (!strand->is_owned || thread->looped >> s & 1) &&
+                expr_is(spread_stretch(thread->spread, s), 1);
     const int *leaders = frame_leaders(frame, 1U << s);
     frame->is_inside[s] = ARENA_NEW(pool->arena, Expr *, frame->count);
     for (int slot = 0; slot < frame->count; slot++) {
         int leader = leaders[slot];
         if (leader == slot) {
             Expr *position = expr_add(pool, origin, frame->places[s][slot]);
+            if (thread->team && s == thread->braid->taker)
+                position = as_one_term(pool, position);
             frame->is_inside[s][slot] =
                 fits ? expr_const(pool, 1) : expr_less(pool, position, strand->length);
             unflatten(frame, slot, strand, position);
@@ -83,13 +91,21 @@ Frame *frame_of_thread(Thread *thread) {
         Digits digits = spread->digits[s];
         Expr *waves = expr_times(pool, thread_digit(thread, wave_place, digits.waves), digits.lanes);
         Expr *first = expr_add(pool, thread_digit(thread, lane_place, digits.lanes), waves);
-        first = expr_times(pool, first, digits.width);
+        Expr *threads = expr_const(pool, (int64_t)digits.lanes * digits.waves);
+        if (thread->team && s == thread->braid->row) {
+            first = expr_mod(pool, thread->number, thread->team);
+            threads = thread->team;
+        } else if (thread->team && s == thread->braid->taker) {
+            first = expr_div(pool, thread->number, thread->team);
+            threads = spread_stretch(spread, s);
+        }
         frame->places[s] = ARENA_NEW(pool->arena, Expr *, frame->count);
         for (int slot = 0; slot < frame->count; slot++) {
             int own = slot / slot_place % digits_slots(digits);
+            Expr *vector = expr_add(pool, first, expr_times(pool, threads, own / digits.width));
+            vector = expr_is_const(threads) ? vector : as_one_term(pool, vector);
             frame->places[s][slot] =
-                expr_plus(pool, first,
-                          own % digits.width + own / digits.width * (digits_extent(digits) / digits.depth));
+                expr_plus(pool, expr_times(pool, vector, digits.width), own % digits.width);
         }
         lane_place *= digits.lanes;
         wave_place *= digits.waves;

@@ -84,13 +84,15 @@ static void fold_batch(Thread *thread, NodeOp op, uint32_t strands, Local **tota
     print_line(printer, "%s %s[] = {%s};", type, name, list.data);
     if (bytes && thread->scratch_is_busy)
         print_line(printer, "barrier();");
-    library_use(locals->library, PART_REDUCE);
-    print_line(printer, "reduce<%s, 0x%x, %d>(%s, thread, %s);",
-               op == NODE_ADD   ? "Sum"
-               : op == NODE_MAX ? "Highest"
-                                : "Lowest",
-               spread_thread_bits(thread->spread, strands), spread_threads(thread->spread), name,
-               bytes ? "shared" : "nullptr");
+    const char *how = op == NODE_ADD ? "Sum" : op == NODE_MAX ? "Highest" : "Lowest";
+    int threads = spread_threads(thread->spread);
+    library_use(locals->library, thread->team ? PART_TEAMS : PART_REDUCE);
+    if (thread->team) // only the row has threads to fold
+        print_line(printer, "reduce_team<%s, %d>(%s, thread, %s, shared);", how, threads, name,
+                   print_expr(printer, thread->team));
+    else
+        print_line(printer, "reduce<%s, 0x%x, %d>(%s, thread, %s);", how,
+                   spread_thread_bits(thread->spread, strands), threads, name, bytes ? "shared" : "nullptr");
     thread->scratch_is_busy |= bytes > 0;
     thread->needs->shared_bytes = (int)max64(thread->needs->shared_bytes, bytes);
     for (int i = 0; i < count; i++)

@@ -74,6 +74,27 @@ static Local **combine_in_block(Frame *frame, const Store *store, Local *const *
     return totals;
 }
 
+// A real sum of no terms is -0. Adding that changes no number, but an atomic may flush a subnormal one or
+// quiet a NaN, so it is left out wherever a sum may have no terms.
+static Expr *is_worth_adding(Frame *frame, const Store *store, uint32_t combined, Local *total) {
+    Thread *thread = frame->thread;
+    Locals *locals = &thread->locals;
+    Dtype dtype = store->value->dtype;
+    bool may_be_empty = store->condition;
+    for (uint32_t rest = combined & ~thread->looped; rest; rest &= rest - 1) {
+        const Strand *strand = &thread->braid->strands[__builtin_ctz(rest)];
+        may_be_empty |= strand->is_owned && strand->length->low < 1;
+    }
+    if (!may_be_empty || store->combine != COMBINE_ADD || dtype_is_integer(dtype))
+        return expr_const(thread->pool, 1);
+    NodeType type = dtype == DTYPE_F64 ? TYPE_F64 : TYPE_F32;
+    Local *sum = recode(locals, NODE_DECODE, type, 0, total);
+    return local_condition(
+        locals, local_named(locals, (Local){.type = TYPE_INTEGER, .high = 1},
+                            FORMAT(locals, "(reinterpret<u%d>(%s) != 1ull << %d)", 8 * local_size(sum),
+                                   local_text(locals, sum), 8 * local_size(sum) - 1)));
+}
+
 static int touches_of(Frame *frame, const Store *store, Local **values, Touch *touches) {
     ExprPool *pool = frame->thread->pool;
     uint32_t strands = frame_strands(frame, store->axes), combined = 0;
@@ -92,8 +113,9 @@ static int touches_of(Frame *frame, const Store *store, Local **values, Touch *t
             expr_and(pool, frame_is_inside(frame, slot, strands & ~combined), is_owner(frame, store, slot));
         for (uint32_t rest = combined; rest; rest &= rest - 1)
             runs = expr_and(pool, runs, is_zero(pool, frame->places[__builtin_ctz(rest)][slot]));
-        if (!combined)
-            runs = expr_and(pool, runs, condition_of(frame, store, slot));
+        runs = expr_and(pool, runs,
+                        combined ? is_worth_adding(frame, store, combined, values[slot])
+                                 : condition_of(frame, store, slot));
         touches[count] = (Touch){sites[slot], NULL, values[slot]};
         touches[count++].site.valid = expr_and(pool, sites[slot].valid, runs);
     }
@@ -201,7 +223,8 @@ static void emit_level(Frame *frame, const Stream *const *streams, int count) {
 
 static void find_origins(Thread *thread) {
     ExprPool *pool = thread->pool;
-    Expr *rest = expr_index(pool, INDEX_TILE, spread_tiles(thread->spread)->high);
+    int64_t most = spread_tiles(thread->spread)->high;
+    Expr *rest = expr_index(pool, INDEX_TILE, most);
     int last = thread->braid->count - 1;
     while (last > 0 &&
            (thread->braid->strands[last].is_owned || expr_is(spread_steps(thread->spread, last), 1)))
@@ -209,7 +232,10 @@ static void find_origins(Thread *thread) {
     for (int s = 0; s < thread->braid->count; s++) {
         Expr *tiles =
             thread->braid->strands[s].is_owned ? expr_const(pool, 1) : spread_steps(thread->spread, s);
+        if (thread->sweep->beliefs)
+            tiles = expr_opaque(pool, tiles, 1, most);
         Expr *digit = s == last && !expr_is(tiles, 1) ? rest : expr_mod(pool, rest, tiles);
+        digit = expr_mul(pool, digit, spread_stretch(thread->spread, s));
         thread->origins[s] = expr_times(pool, digit, digits_extent(thread->spread->digits[s]));
         rest = expr_div(pool, rest, tiles);
     }
@@ -227,12 +253,14 @@ void emit_spread(Printer *printer, Library *library, const Chip *chip, const Spr
                      .braid = spread->braid,
                      .spread = spread,
                      .number = expr_index(pool, INDEX_THREAD, spread_threads(spread)),
+                     .team = spread->braid->is_elastic ? spread_team(spread) : NULL,
                      .looped = spread_looped(spread),
                      .tile_bytes = spread_most_scratch(spread),
                      .scratch_is_busy = repeats,
                      .needs = needs};
     thread.loop_count = spread_loop_order(spread, thread.loop_order);
     ARENA_ASSERT(pool->arena, thread.loop_count >= 0 && spread_is_sound(spread));
+    expr_assume(pool, sweep->assumed);
     find_origins(&thread);
     const Stream **streams = ARENA_NEW(pool->arena, const Stream *, sweep->stream_count);
     int count = 0;
@@ -242,4 +270,5 @@ void emit_spread(Printer *printer, Library *library, const Chip *chip, const Spr
     emit_level(frame_of_thread(&thread), streams, count);
     if (spread->staged && repeats)
         print_line(printer, "barrier(); // before the next tile replaces this one");
+    expr_assume(pool, NULL);
 }

@@ -1,5 +1,5 @@
-// Each sweep has a range of the blocks. Within it a block takes the aligned spread if the pointers allow, and
-// else the spare one, whose tiles the same blocks share out.
+// Each sweep has a range of the blocks. Within it a block takes the case that the launch program has picked,
+// if the pointers allow, and else the spare spread, whose tiles the same blocks share out.
 #include "jit/emit/formula/sweeps.h"
 
 #include "jit/emit/entry.h"
@@ -33,9 +33,21 @@ static const char *alignment_test(const SweepKernel *kernel) {
     return test.data;
 }
 
+// The grid is that of the case that is picked.
+static Expr *blocks_of(const FormulaPlan *plan, const SweepPlan *sweep) {
+    ExprPool *pool = plan->pool;
+    if (!sweep->cases->when)
+        return spread_tiles(&sweep->cases->chosen.spread);
+    int64_t most = chip_most_blocks(plan->chip, plan->threads) / (2L * plan->count);
+    Expr *blocks = expr_min(pool, spread_tiles(&sweep->spare.spread), expr_const(pool, most));
+    for (const SweepCase *each = sweep->cases; each < sweep->cases + sweep->case_count; each++)
+        blocks = expr_select(pool, each->when, spread_tiles(&each->chosen.spread), blocks);
+    return blocks;
+}
+
 static void emit_spare(SweepKernel *kernel, const SweepPlan *sweep, const char *first_tile) {
     Printer *printer = kernel->entry.printer;
-    Expr *tiles = spread_tiles(&sweep->spare.spread), *blocks = spread_tiles(&sweep->aligned.spread);
+    Expr *tiles = spread_tiles(&sweep->spare.spread), *blocks = blocks_of(kernel->plan, sweep);
     const char *end = print_expr(printer, tiles), *step = print_expr(printer, blocks);
     Needs aligned = kernel->needs;
     print_line(printer, "// %s", spread_text(&sweep->spare.spread));
@@ -48,21 +60,37 @@ static void emit_spare(SweepKernel *kernel, const SweepPlan *sweep, const char *
     kernel->needs.widest_store = aligned.widest_store;
 }
 
-// What the pointers must be is known only once the aligned code is printed, so that is printed aside.
-static void emit_sweep(SweepKernel *kernel, const SweepPlan *sweep, const char *tile) {
+// What the pointers must be is known only once the code is printed, so that is printed aside. Leaves its
+// brace open, and gives whether it has a condition.
+static bool emit_case(SweepKernel *kernel, const SweepCase *each, const char *tile, bool is_first) {
     Printer *printer = kernel->entry.printer;
-    Text *out = printer->out, aligned = {.arena = out->arena};
+    Text *out = printer->out, code = {.arena = out->arena};
     kernel->needs.alignments = ARENA_NEW(out->arena, int, printer->request->buffer_count);
-    printer->out = &aligned;
-    print_open(printer, "%s", "");
-    size_t brace = aligned.size - sizeof "{";
-    print_line(printer, "// %s", spread_text(&sweep->aligned.spread));
-    emit_tile(kernel, &sweep->aligned.spread, tile, false);
+    printer->out = &code;
+    if (is_first)
+        print_open(printer, "%s", "");
+    else
+        print_else(printer, NULL);
+    size_t brace = code.size - sizeof "{";
+    print_line(printer, "// %s", spread_text(&each->chosen.spread));
+    emit_tile(kernel, &each->chosen.spread, tile, false);
     printer->out = out;
     const char *test = alignment_test(kernel);
-    text_printf(out, "%*s%s%s%s%s", 4 * (printer->depth - 1), "", test ? "if (" : "", test ? test : "",
-                test ? ") " : "", aligned.data + brace);
-    if (test) {
+    if (each->when) // as a number, it comes from the host whole
+        test = arena_printf(out->arena, "%s%s%s",
+                            print_bits(printer, expr_to_value(printer->pool, each->when), 4),
+                            test ? " && " : "", test ? test : "");
+    text_printf(out, "%*s%s%s%s", 4 * (printer->depth - 1), "", is_first ? "" : "} else ",
+                test ? arena_printf(out->arena, "if (%s) ", test) : "", code.data + brace);
+    return test;
+}
+
+static void emit_sweep(SweepKernel *kernel, const SweepPlan *sweep, const char *tile) {
+    Printer *printer = kernel->entry.printer;
+    bool needs_spare = false;
+    for (int i = 0; i < sweep->case_count; i++)
+        needs_spare = emit_case(kernel, &sweep->cases[i], tile, i == 0);
+    if (needs_spare) {
         print_else(printer, NULL);
         emit_spare(kernel, sweep, tile);
     }
@@ -75,7 +103,7 @@ static void emit_ranges(SweepKernel *kernel) {
     Arena *arena = plan->pool->arena;
     Expr *first = expr_const(plan->pool, 0);
     for (int i = 0; i < plan->count; i++) {
-        Expr *end = expr_add(plan->pool, first, spread_tiles(&plan->sweeps[i].aligned.spread));
+        Expr *end = expr_add(plan->pool, first, blocks_of(plan, &plan->sweeps[i]));
         const char *condition =
             i + 1 < plan->count ? arena_printf(arena, "block < %s", print_expr(printer, end)) : NULL;
         if (i > 0)
@@ -95,16 +123,20 @@ static void emit_ranges(SweepKernel *kernel) {
 static bool sweeps_share_memory(const SweepKernel *kernel) {
     const FormulaPlan *plan = kernel->plan;
     bool stages = false;
-    for (int i = 0; i < plan->count; i++)
-        stages |= plan->sweeps[i].aligned.spread.staged != 0;
+    for (const SweepPlan *sweep = plan->sweeps; sweep < plan->sweeps + plan->count; sweep++) {
+        stages |= sweep->spare.spread.staged != 0;
+        for (int i = 0; i < sweep->case_count; i++)
+            stages |= sweep->cases[i].chosen.spread.staged != 0;
+    }
     return stages && plan->count > 1 && entry_strides(&kernel->entry);
 }
 
 static int resident_blocks(const SweepKernel *kernel) {
     const FormulaPlan *plan = kernel->plan;
     int64_t blocks = plan->count ? plan->chip->shared_per_unit / (kernel->needs.shared_bytes + 1) : 1;
-    for (int i = 0; i < plan->count; i++)
-        blocks = min64(blocks, model_least_resident(&plan->sweeps[i].aligned.verdict, plan->threads));
+    for (const SweepPlan *sweep = plan->sweeps; sweep < plan->sweeps + plan->count; sweep++)
+        for (int i = 0; i < sweep->case_count; i++)
+            blocks = min64(blocks, model_least_resident(&sweep->cases[i].chosen.verdict, plan->threads));
     return (int)blocks;
 }
 
@@ -118,7 +150,7 @@ JitKernel emit_sweeps(const FormulaPlan *plan) {
     EntryPoint *entry = &kernel.entry;
     for (int index = 0; index < plan->count; index++) {
         const SweepPlan *sweep = &plan->sweeps[index];
-        entry->blocks = expr_add(pool, entry->blocks, spread_tiles(&sweep->aligned.spread));
+        entry->blocks = expr_add(pool, entry->blocks, blocks_of(plan, sweep));
         entry->has_work = expr_max(pool, entry->has_work, sweep_has_work(sweep->sweep));
     }
     print_line(entry->printer, "const i32 thread = thread_index();");

@@ -124,6 +124,7 @@ static uint64_t address_part(Wave *wave, const Operand *operand, int lane) {
 static void access_lanes(const Instruction *in, Wave *wave) {
     const Operand *address = &in->operands[in->access.returns], *base = &in->operands[in->count - 1];
     uint64_t active = mask_get(wave, EXEC), starts[LANES];
+    machine.counts.accesses += !is_lds(in) && !is_scratch(in);
     EACH_LANE(lane, active) {
         machine.lane = lane;
         starts[lane] = address_part(wave, address, lane) +

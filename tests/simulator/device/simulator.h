@@ -30,6 +30,7 @@ SIMULATOR_EXPORT void simulator_narrow(const void *start, size_t size);
 typedef struct {
     int64_t grid, blocks;          // launched, and executed
     int64_t vector, scalar;        // arithmetic instructions
+    int64_t accesses;              // vector instructions that reach global memory
     int64_t lds_cycles, lds_ideal; // as they are, and as they would be with no bank conflict
     int64_t lines, die_lines;      // 128-byte lines read, once each, and once for each die that reads them
     int64_t registers, lds_bytes, scratch_bytes, threads;
