@@ -66,8 +66,8 @@ int db_end(Db *db, Txn *txn);
 // free pages have just been given back to it. Only in a tenure that frees room, and once between commits.
 bool db_make_room(Db *db, int status);
 
-// Rewrites the file without its free pages, or, if need be, does as db_make_room(). It is
-// the last thing in its tenure.
+// Rewrites the file without its free pages, or, if need be, does as db_make_room(). It is the last thing in
+// its tenure.
 bool db_compact(Db *db, Error *error);
 
 #endif

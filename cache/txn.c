@@ -263,8 +263,8 @@ int lmdb_punch_free_pages(const DbFile *file) {
     int fd;
     MDB_stat root;
     mdb_env_stat(file->env, &root);
-    if (mdb_env_get_fd(file->env, &fd) != 0 ||
-        fdatasync(fd) != 0) // an older commit may be all that is on disk
+    // An older commit may be all that is on the disk.
+    if (mdb_env_get_fd(file->env, &fd) != 0 || fdatasync(fd) != 0)
         return errno;
     Txn txn = {.file = file};
     if (!step(&txn, mdb_txn_begin(file->env, NULL, MDB_RDONLY, &txn.inner)))

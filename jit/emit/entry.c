@@ -43,9 +43,9 @@ static void declare_arguments(const Printer *printer, Text *out) {
     text_printf(out, "    struct Arguments { const void *buffers[%d];", printer->request->buffer_count);
     for (int i = 0; i < printer->scalar_count; i++)
         text_printf(out, "%si%d s%d;", i % 10 ? " " : "\n        ", 8 * printer->scalars[i].size, i);
-    text_printf(out, " };\n    WEFT_ARGUMENTS(s0");
-    for (int i = 1; i < printer->scalar_count; i++)
-        text_printf(out, ",%ss%d", i % 20 ? " " : "\n        ", i);
+    text_printf(out, " };\n    WEFT_ARGUMENTS(");
+    for (int i = 0; i < printer->scalar_count; i++)
+        text_printf(out, "%ss%d", i == 0 ? "" : i % 20 ? ", " : ",\n        ", i);
     text_printf(out, ");\n");
 }
 

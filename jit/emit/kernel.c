@@ -59,6 +59,7 @@ static Expr *blocks_of(ExprPool *pool, const MovePlan *move) {
 }
 
 static void forget_arguments(Printer *printer) {
+    printer->has_reread |= printer->rereads;
     if (printer->rereads)
         print_line(printer, "WEFT_FORGET_ARGUMENTS;");
 }

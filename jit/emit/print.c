@@ -128,7 +128,6 @@ static const char *scalar(Printer *printer, Value value, int size) {
     if (printer->family && member_value(printer->family, 0, value) != value)
         return FORMAT(printer, "n%d",
                       place_of(arena, &printer->blanks, &printer->blank_count, (Scalar){value, size}));
-    printer->has_reread |= printer->rereads;
     return FORMAT(printer, "%ss%d", printer->rereads ? "arg->" : "",
                   place_of(arena, &printer->scalars, &printer->scalar_count, (Scalar){value, size}));
 }

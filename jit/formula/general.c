@@ -5,8 +5,8 @@
 #include "jit/schedule/plan.h"
 #include "protocol/base/integers.h"
 
-// The slots in which a thread holds its share of a short row and of a long
-// one, and the length that a longer one is taken to have.
+// The slots in which a thread holds its share of a short row and of a long one, and the length that a longer
+// one is taken to have.
 enum { SHORT_ROW_SLOTS = 16, LONG_ROW_SLOTS = 32, LOOPED_ROW = 1 << 15 };
 
 // To keep their code short, a thread loads about so many bytes at a time in a loop over a row, and in the

@@ -7,8 +7,7 @@
 enum {
     MOST_INNER_STRIDE = 4,
     FIRST_MULTIPLE = 128, // enough for a vector of bits in a quarter of a row
-    LONGEST_ODD =
-        32, // a variable that stays within this is not expected to be whole vectors, nor to need teams
+    LONGEST_ODD = 32,     // a variable within this need not be whole vectors, and gets no teams
     SHARED_QUOTIENTS = 16,
     ORDINARY_INNER = 96, // a head's dimension
     ORDINARY_OUTER = 8,  // and a number of heads
