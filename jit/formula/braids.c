@@ -135,13 +135,13 @@ static int find_taker(const Braid *braid, const Probe *probe) {
 // Teams need many rows to share out, so only the braids with the fewest strands will do.
 int braids_with_row(Braid *braids, int count, const Probe *probe, uint64_t row, int64_t longest) {
     int kept = 0, fewest = braids->count;
-    bool is_elastic = find_taker(braids, probe) >= 0;
+    bool has_teams = find_taker(braids, probe) >= 0;
     for (int i = 0; i < count; i++) {
         Braid braid = braids[i];
         braid.row = __builtin_ctz(braid_strands_of(&braid, row));
         braid.taker = find_taker(&braid, probe);
-        braid.is_elastic = is_elastic;
-        if (braid.strands[braid.row].mask != row || (is_elastic && braid.count > fewest))
+        braid.has_teams = has_teams;
+        if (braid.strands[braid.row].mask != row || (has_teams && braid.count > fewest))
             continue;
         braid.strands[braid.row].longest = longest;
         braids[kept++] = braid;

@@ -71,7 +71,7 @@ static int *table_entry(const Climber *climber, const Spread *spread, bool is_re
 }
 
 static bool may_stage(const Search *search) {
-    return !search->never_stages && !search->braids->is_elastic;
+    return !search->never_stages && !search->braids->has_teams;
 }
 
 // The model sees only a long row. In a short one each thread has few neighbours, so its own elements must
@@ -93,7 +93,7 @@ static const Candidate *weigh(Climber *climber, Spread spread, bool is_restaged)
     if ((search->threads && spread_threads(&spread) != search->threads) ||
         spread_slots(&spread, UINT32_MAX) > search->most_slots)
         return NULL;
-    if (spread.braid->is_elastic && spread.digits[spread.braid->row].width < least_row_width(search, &spread))
+    if (spread.braid->has_teams && spread.digits[spread.braid->row].width < least_row_width(search, &spread))
         return NULL;
     int *entry = table_entry(climber, &spread, is_restaged);
     if (!*entry && climber->count < climber->budget && spread_is_sound(&spread)) {
@@ -249,7 +249,7 @@ static Spread seed(const Search *search, const Braid *braid, int stream, bool wi
     Spread spread = {.braid = braid, .any_pointer = search->any_pointer};
     for (int s = 0; s < braid->count; s++)
         spread.digits[s] = (Digits){1, 1, 1, 1};
-    if (braid->is_elastic)
+    if (braid->has_teams)
         return along_row(search, spread);
     widen(&spread, stream, (int)min64(search->most_slots, USUAL_SLOTS));
     for (int i = 0; widens_all && i < braid->sweep->stream_count; i++)

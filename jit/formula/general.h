@@ -3,7 +3,7 @@
 //   typical  the inner lengths are the `typical` ones; or, if there are none,
 //   held     they are whole vectors, and a reduced row fits a block's registers;
 //   open     they are whole vectors. A reduced row takes a loop.
-// Other launches take the spare. Where a reduced row's length is unknown, the spreads are elastic (spread.h).
+// Other launches take the spare. Where a reduced row's length is unknown, the spreads have teams (spread.h).
 #ifndef WEFT_JIT_FORMULA_GENERAL_H
 #define WEFT_JIT_FORMULA_GENERAL_H
 

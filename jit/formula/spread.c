@@ -88,7 +88,7 @@ Expr *spread_team(const Spread *spread) {
 
 Expr *spread_stretch(const Spread *spread, int strand) {
     ExprPool *pool = spread->braid->sweep->pool;
-    if (!spread->braid->is_elastic || strand != spread->braid->taker)
+    if (!spread->braid->has_teams || strand != spread->braid->taker)
         return expr_const(pool, 1);
     return expr_div(pool, expr_const(pool, spread_threads(spread)), spread_team(spread));
 }
@@ -251,7 +251,7 @@ bool spread_is_sound(const Spread *spread) {
                     braid->strands[s].is_owned == ((braid->strands[s].mask & braid->sweep->owned) != 0);
     for (uint64_t staged = spread->staged; staged; staged &= staged - 1)
         is_sound &= braid->sweep->streams[__builtin_ctzll(staged)].can_be_staged;
-    if (braid->is_elastic)
+    if (braid->has_teams)
         is_sound &= !spread->staged && braid->strands[braid->row].is_owned &&
                     spread_thread_bits(spread, 1U << braid->row) == threads - 1 &&
                     strand_can_take_teams(braid, braid->taker);
@@ -261,7 +261,7 @@ bool spread_is_sound(const Spread *spread) {
 const char *spread_text(const Spread *spread) {
     const Braid *braid = spread->braid;
     Text text = {.arena = braid->sweep->pool->arena};
-    text_printf(&text, "%s", spread->staged ? "tile" : braid->is_elastic ? "teams" : "registers");
+    text_printf(&text, "%s", spread->staged ? "tile" : braid->has_teams ? "teams" : "registers");
     for (int s = 0; s < braid->count; s++) {
         Digits digits = spread->digits[s];
         text_printf(&text, " ");

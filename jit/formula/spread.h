@@ -10,7 +10,7 @@
 // folds slots, then lanes, then waves. A stream whose order in memory is not the spread's is *staged*: other
 // threads move it between memory and a tile in shared memory, in its own order.
 //
-// Where the length of a reduced strand is a variable, the braid may be *elastic*. All threads are then
+// Where the length of a reduced strand is a variable, the braid may *have teams*. All threads are then
 // planned along that strand, the *row*. A launch whose row is short gives it only a *team*, a power of two of
 // them, and lays the block's teams side by side along a free strand, the *taker*.
 //
@@ -46,7 +46,7 @@ typedef struct {
     int count;
     Strand strands[MOST_STRANDS];
     const struct Strides *strides; // by stream; see layout.h
-    bool is_elastic;
+    bool has_teams;
     int row, taker; // strands, if it is
 } Braid;
 
@@ -87,7 +87,7 @@ uint32_t spread_looped(const Spread *spread);
 // The bits of a thread's number that tell its place along these strands.
 int spread_thread_bits(const Spread *spread, uint32_t strands);
 
-// Of an elastic spread: the threads in a team. Of any: what a launch multiplies a strand's extent by.
+// Of a spread with teams: the threads in one. Of any: what a launch multiplies a strand's extent by.
 Expr *spread_team(const Spread *spread);
 Expr *spread_stretch(const Spread *spread, int strand);
 

@@ -116,7 +116,7 @@ static void explain_case(Printer *printer, const SweepCase *plan, const Chip *ch
                sweep->works_in_place ? ", in place" : "");
     printer->depth++;
     print_line(printer, "plan: %s", spread_text(spread));
-    if (spread->braid->is_elastic)
+    if (spread->braid->has_teams)
         print_line(printer,
                    "blocks: of %d threads. Where a row along %s needs fewer, the rest take further rows",
                    spread_threads(spread), axes_text(sweep, spread->braid->strands[spread->braid->row].mask));

@@ -253,7 +253,7 @@ void emit_spread(Printer *printer, Library *library, const Chip *chip, const Spr
                      .braid = spread->braid,
                      .spread = spread,
                      .number = expr_index(pool, INDEX_THREAD, spread_threads(spread)),
-                     .team = spread->braid->is_elastic ? spread_team(spread) : NULL,
+                     .team = spread->braid->has_teams ? spread_team(spread) : NULL,
                      .looped = spread_looped(spread),
                      .tile_bytes = spread_most_scratch(spread),
                      .scratch_is_busy = repeats,

@@ -21,7 +21,7 @@ typedef struct {
     const Braid *braid;
     const Spread *spread;
     Expr *number;                // the thread's, in its block
-    Expr *team;                  // the threads along the row, if the spread is elastic; else NULL
+    Expr *team;                  // the threads along the row, if the spread has teams; else NULL
     Expr *origins[MOST_STRANDS]; // the tile's first position along each strand
     uint32_t looped;
     int loop_count, loop_order[MOST_STRANDS];
