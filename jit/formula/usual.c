@@ -173,7 +173,7 @@ Belief *usual_beliefs(const Model *declared, bool pins) {
     }
     for (int i = 0; i < program->variable_count; i++)
         beliefs[i] = first_belief(&program->variables[i], shaping & bit(i), pins);
-    beliefs_weaken(beliefs, program->variable_count, alignment_score, &judge);
+    beliefs_weaken(program, sweep->graph, beliefs, alignment_score, &judge);
 
     // A length that fits 32 bits, counted in vectors, is cheap to divide by. Nothing is asked of a seed.
     uint64_t bounded = shaping | variables_along(sweep, sweep->axes);

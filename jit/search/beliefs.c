@@ -45,12 +45,39 @@ Expr *beliefs_hold(ExprPool *pool, const Belief *beliefs, Expr *values[MAX_VARIA
     return holds;
 }
 
-void beliefs_weaken(Belief *beliefs, int count, int64_t (*score)(const Belief *, void *), void *context) {
-    int64_t best = score(beliefs, context);
-    for (int i = 0; i < count; i++) {
-        int64_t needed = beliefs[i].multiple;
-        beliefs[i].multiple = 1;
-        while (beliefs[i].multiple < needed && score(beliefs, context) < best)
-            beliefs[i].multiple *= 2;
+// For each variable, the fewest faster dimensions that any view has in memory below a length that mentions
+// it.
+static void find_depths(const Program *program, const Graph *graph, int depths[MAX_VARIABLES]) {
+    bool *is_used = ARENA_NEW(program->arena, bool, program->instr_count), has_more = true;
+    for (int i = 0; i < MAX_VARIABLES; i++)
+        depths[i] = MAX_RANK;
+    for (int depth = 0; has_more; depth++) {
+        has_more = false;
+        for (const GraphView *each = graph->views; each < graph->views + graph->view_count; each++) {
+            Shape memory = each->view.memory;
+            if (depth < memory.rank)
+                is_used[memory.lengths[each->view.is_column_major ? depth : memory.rank - 1 - depth]] = true;
+            has_more |= depth + 1 < memory.rank;
+        }
+        program_mark_inputs(program, is_used);
+        for (int i = 0; i < program->instr_count; i++)
+            if (is_used[i] && program->instrs[i].op == INSTR_VAR)
+                depths[program->instrs[i].number] = (int)min64(depths[program->instrs[i].number], depth);
     }
+}
+
+void beliefs_weaken(const Program *program, const Graph *graph, Belief *beliefs,
+                    int64_t (*score)(const Belief *, void *), void *context) {
+    int depths[MAX_VARIABLES];
+    find_depths(program, graph, depths);
+    int64_t best = score(beliefs, context);
+    for (int depth = MAX_RANK; depth >= 0; depth--)
+        for (int i = 0; i < program->variable_count; i++) {
+            if (depths[i] != depth)
+                continue;
+            int64_t needed = beliefs[i].multiple;
+            beliefs[i].multiple = 1;
+            while (beliefs[i].multiple < needed && score(beliefs, context) < best)
+                beliefs[i].multiple *= 2;
+        }
 }

@@ -4,6 +4,7 @@
 #define WEFT_JIT_SEARCH_BELIEFS_H
 
 #include "jit/expr/expr.h"
+#include "protocol/request/graph.h"
 
 // Of one variable.
 typedef struct {
@@ -22,7 +23,9 @@ int64_t belief_unit(const Variable *variable, Belief belief);
 // Gives the condition under which they hold, and sets the `values` for expr_assume().
 Expr *beliefs_hold(ExprPool *pool, const Belief *beliefs, Expr *values[MAX_VARIABLES]);
 
-// Lowers each multiple as far as it can be without lowering the score.
-void beliefs_weaken(Belief *beliefs, int count, int64_t (*score)(const Belief *, void *), void *context);
+// Lowers each multiple as far as it can be without lowering the score. Where one of several would do, the
+// innermost length keeps its own: a row is usually whole vectors, and a count of rows or a position is not.
+void beliefs_weaken(const Program *program, const Graph *graph, Belief *beliefs,
+                    int64_t (*score)(const Belief *, void *), void *context);
 
 #endif

@@ -117,7 +117,8 @@ Assumption assume_the_usual(const Request *request, const Nest *declared, const 
         beliefs[i].multiple = unit / gcd(unit, variable->multiple);
         is_typical |= variable->has_typical;
     }
-    beliefs_weaken(beliefs, program->variable_count, score_under, &(Trial){request, declared, chip});
+    beliefs_weaken(program, request->moves[declared->move].graph, beliefs, score_under,
+                   &(Trial){request, declared, chip});
     Assumption best = assume(request, declared, beliefs);
     best.is_typical = is_typical;
     return best;

@@ -109,8 +109,8 @@ static void find_conditions(void *context) {
             expr_to_value(pool, move->variants[i].route ? move->variants[i].when : expr_const(pool, 0));
 }
 
-// Also checks that a large launch has no more blocks than tiles of 6 KiB would need.
-static void expect_route(const char *request, const char *values, int64_t bytes, const char *wanted) {
+// Gives the launch's blocks.
+static int64_t expect_route_alone(const char *request, const char *values, const char *wanted) {
     Routes routes;
     Trial *trial = &routes.trial;
     trial_open_text(trial, request, values, "sm_90", NULL);
@@ -121,8 +121,15 @@ static void expect_route(const char *request, const char *values, int64_t bytes,
                                                                                 : "elastic";
     cr_expect_str_eq(taken, wanted, "%s takes the %s route", values, taken);
     JitKernel kernel = trial_emit(trial);
-    cr_expect_leq(trial_grid(trial, &kernel), bytes / 6144 + 700, "%s", values);
+    int64_t grid = trial_grid(trial, &kernel);
     trial_close(trial);
+    return grid;
+}
+
+// Also checks that a large launch has no more blocks than tiles of 6 KiB would need.
+static void expect_route(const char *request, const char *values, int64_t bytes, const char *wanted) {
+    int64_t grid = expect_route_alone(request, values, wanted);
+    cr_expect_leq(grid, bytes / 6144 + 700, "%s", values);
 }
 
 Test(general, a_launch_takes_the_route_that_fills_its_tiles) {
@@ -137,6 +144,14 @@ Test(general, a_launch_takes_the_route_that_fills_its_tiles) {
     const char *heads = "{" VARS4 PERMUTED("bf16", "['A', 'B', 'C', 'D']", "[0, 2, 1, 3]") "}";
     expect_route(heads, "{'A': 8, 'B': 4096, 'C': 32, 'D': 128}", 8 * 4096 * 32 * 128 * 2, "usual");
     expect_route(heads, "{'A': 8, 'B': 4096, 'C': 32, 'D': 8}", 8 * 4096 * 32 * 8 * 2, "elastic");
+}
+
+Test(general, rows_are_expected_to_be_whole_vectors_and_positions_are_not) {
+    const char *slice = "{" VARS4 "'src': {'dtype': 'f32', 'shape': ['A', 'B'],"
+                        " 'chain': [{'op': 'slice', 'dim': 0, 'begin': 'C', 'end': 'D'}]}, 'dst': {}}";
+    expect_route_alone(slice, "{'A': 50001, 'B': 1024, 'C': 7, 'D': 40010}", "usual");
+    const char *named_backwards = "{" VARS3 PERMUTED("f16", "['C', 'B', 'A']", "[0, 1, 2]") "}";
+    expect_route_alone(named_backwards, "{'A': 128, 'B': 33, 'C': 4001}", "usual");
 }
 
 Test(general, typical_values_get_the_plan_of_fixed_ones) {
