@@ -131,8 +131,10 @@ static Expr *from_instr(ExprPool *pool, Instr instr) {
         return pool->assumed[instr.number] ? pool->assumed[instr.number] : from_variable(pool, instr.number);
     Expr *a = expr_from_value(pool, instr.a), *b = expr_from_value(pool, instr.b);
     switch (instr.op) {
+    case INSTR_WRAP_ADD: // expr_to_value() made it of a sum
     case INSTR_ADD: return expr_add(pool, a, b);
     case INSTR_SUB: return expr_sub(pool, a, b);
+    case INSTR_WRAP_MUL:
     case INSTR_MUL: return expr_mul(pool, a, b);
     case INSTR_DIV: return expr_div(pool, a, b);
     case INSTR_MOD: return expr_mod(pool, a, b);

@@ -6,6 +6,9 @@
 
 enum { MOST_SPLIT_ROUNDS = 8, STRIDE_SAMPLES = 5 };
 
+// For a length such as `end - begin`, of variables that are taken to be equal. It may be all of a large move.
+enum { UNKNOWN_LENGTH = 1 << 24 };
+
 Expr *nest_index(const Nest *nest, int axis) {
     return expr_axis(nest->pool, axis, nest->axes[axis].length);
 }
@@ -163,7 +166,7 @@ static void measure(Nest *nest) {
         Axis *axis = &nest->axes[k];
         axis->size = evaluate_at(nest->pool, axis->length, NULL);
         if (axis->size < 1) // the typical values do not go together
-            axis->size = max64(1, min64(axis->length->high, 1 << 16));
+            axis->size = max64(1, min64(axis->length->high, UNKNOWN_LENGTH));
     }
     FOR_EACH_OPERAND (operand, nest) {
         find_steps(nest, operand);

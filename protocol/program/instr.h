@@ -29,7 +29,8 @@ typedef enum {
     INSTR_ENCODE_INT,   // the bits of the integer a, converted
     INSTR_ENCODE_FLOAT, // the bits of the double with bits a, converted
     INSTR_FLOAT_FITS,   // whether that double is exactly a value of the integer type
-                        // Modulo 2^64, for the terms of a sum that fits although they may not.
+
+    // Modulo 2^64, for the terms of a sum that fits although they may not.
     INSTR_WRAP_ADD,
     INSTR_WRAP_MUL,
 } InstrOp;

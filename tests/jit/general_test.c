@@ -154,6 +154,17 @@ Test(general, rows_are_expected_to_be_whole_vectors_and_positions_are_not) {
     expect_route_alone(named_backwards, "{'A': 128, 'B': 33, 'C': 4001}", "usual");
 }
 
+Test(general, a_length_between_two_positions_is_planned_as_a_large_one) {
+    Trial trial;
+    trial_open_text(&trial,
+                    "{" VARS3 "'src': {'dtype': 'bf16', 'shape': ['A', 4096],"
+                    " 'chain': [{'op': 'slice', 'dim': 0, 'begin': 'B', 'end': 'C'}]}, 'dst': {}}",
+                    NULL, "sm_90", NULL);
+    JitKernel kernel = trial_emit(&trial);
+    cr_expect(kernel.widest_load == 16 && kernel.widest_store == 16, "%s", trial.plan.text);
+    trial_close(&trial);
+}
+
 Test(general, typical_values_get_the_plan_of_fixed_ones) {
     Trial typical, fixed;
     trial_open_text(

@@ -212,6 +212,17 @@ Test(families, the_most_moves_share_one_piece_of_code) {
     cr_expect(stores[0] > 0 && stores[1] < 2 * stores[0], "%d and %d stores", stores[0], stores[1]);
 }
 
+Test(families, members_may_have_extents_whose_declared_range_overflows) {
+    json_t *request = trial_json("{'vars': {'T': {'max': 1099511627776}, 'D': {'max': 1099511627776}},"
+                                 " 'moves': []}");
+    for (int i = 0; i < 6; i++)
+        add_move(request,
+                 "{'src': {'dtype': 'bf16', 'shape': ['T', 'D'], 'buffer': 'a%d'}, 'dst': {'buffer': 'b',"
+                 " 'shape': ['T', 6, 'D'], 'chain': [{'op': 'freeze', 'dim': 1, 'index': %d}]}}",
+                 i, i);
+    expect_plan(request, "{'T': 37, 'D': 24}", "sm_90", "moves=6");
+}
+
 Test(families, members_may_differ_in_shapes_offsets_scales_and_values) {
     json_t *transposes = no_moves(false), *fills = no_moves(true);
     for (int i = 0; i < 5; i++) {
