@@ -39,6 +39,15 @@ def test_ragged_lengths_that_keep_changing_end_in_a_few_kernels(compiles):
     assert counts[-1] == counts[6]
 
 
+def test_many_arrays_whose_shape_keeps_changing(device):
+    for shape in [(2, 5), (3, 7), (4, 16), (7, 3)]:  # the third gets a general kernel
+        arrays = [torch.randn(shape, device=device) for _ in range(5)]
+        stacked = torch.stack(arrays, 2)
+        assert torch.equal(weft.stack(arrays, 2), stacked)
+        assert torch.equal(weft.cat(arrays, 1), torch.cat(arrays, 1))
+        assert all(map(torch.equal, weft.unpack(stacked, [()] * 5, "a b *"), arrays))
+
+
 @pytest.mark.parametrize(
     ("verb", "pattern", "lengths"),
     [("rearrange", "(k j) ... c -> (c k) j ...", {"j": 2}), ("repeat", "k a b -> b (k 2) a", {})],

@@ -4,9 +4,11 @@ import random
 
 import einops
 import numpy as np
+import pytest
 import torch
 
 import weft
+from weft import _variables
 
 
 def test_a_thousand_token_counts(device, compiles):
@@ -103,4 +105,71 @@ def test_a_cache_write_never_compiles_in_mid_generation(device, compiles):
     before = compiles()
     for position in (1023, 1024, 1025, 69999):
         write(position)
+    assert compiles() == before
+
+
+@pytest.fixture
+def served(monkeypatch):
+    """The plan of each kernel that a new set of families hands out."""
+    load, kernel_for, plans, served = _variables.load, _variables.Family.kernel_for, {}, []
+
+    def noting_load(*arguments):
+        loaded = load(*arguments)
+        plans[loaded.code] = loaded.plan
+        return loaded
+
+    def noting_kernel_for(*arguments):
+        code, values = kernel_for(*arguments)
+        served.append(plans[code])
+        return code, values
+
+    monkeypatch.setattr(_variables, "_families", {})
+    monkeypatch.setattr(_variables, "load", noting_load)
+    monkeypatch.setattr(_variables.Family, "kernel_for", noting_kernel_for)
+    return served
+
+
+def join_channels(x):
+    arrays = [x, x[:, :1].clone()]
+    return weft.cat(arrays, 1), torch.cat(arrays, 1)
+
+
+def pick_columns(x):
+    columns = torch.randperm(x.shape[1], device=x.device)[1:]
+    return weft.view(x).gather(1, columns).copy(), x[:, columns]
+
+
+def write_pages(x):
+    cache = x.new_zeros(9, x.shape[1] // 4, 16, 4)
+    slots = torch.randperm(9 * 16, device=x.device)[: len(x)]
+    weft.view(cache).rearrange("p d t x -> (p t) (d x)").gather(0, slots).assign(x)
+    return einops.rearrange(cache, "p d t x -> (p t) (d x)")[slots], x
+
+
+def add_columns(x):
+    sums = x.new_zeros(len(x))
+    weft.view(sums).insert(1, x.shape[1]).assign(x, add=True)
+    return sums, x.sum(1)
+
+
+@pytest.mark.parametrize(
+    ("call", "width", "schedule"),
+    [
+        (join_channels, 3, "shuffle=join"),
+        (pick_columns, 48, "shuffle=gather"),
+        (write_pages, 32, "page=16"),
+        (add_columns, 12, "terms=12"),
+    ],
+)
+def test_a_changing_count_of_rows_keeps_a_schedule_that_needs_their_width(
+    device, compiles, served, call, width, schedule
+):
+    def check(*shape):
+        assert torch.equal(*call(torch.randint(0, 99, shape, device=device).float()))
+
+    for rows in (70, 71, 73, 90):
+        check(rows, width)
+    assert schedule in served[-1]
+    before = compiles()
+    check(60, width + 4)
     assert compiles() == before

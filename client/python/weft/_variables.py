@@ -3,7 +3,8 @@
 Requests that differ only in numbers for which a variable may stand are one family, and those numbers are its
 places. A family's first two members get kernels of their own, since constants give the best code. The third
 gets a general kernel in which every place is a variable of any size, so that no later member waits for a
-compiler. libweft then gives the values that are launched often their own code, in the background.
+compiler. Where a schedule needs constants, a kernel that keeps those that have not changed comes with it.
+libweft then gives the values that are launched often their own code, in the background.
 """
 
 import contextlib
@@ -56,6 +57,13 @@ def numbers_of(request: Json) -> Numbers:
     numbers: list[int] = []
     _replace(request, lambda number, _: numbers.append(number))
     return tuple(numbers)
+
+
+def _needs_constants(request: Json) -> bool:
+    """The planner finds shared rows, pages and short sums only in widths that are numbers."""
+    chains = (request.get(side, {}).get("chain", ()) for side in ("src", "dst"))
+    has_table = any(transform["op"] == "gather" for chain in chains for transform in chain)
+    return has_table or request.get("mode") == "add" or len(request.get("moves", ())) > 1
 
 
 class General(NamedTuple):
@@ -135,14 +143,16 @@ class Family:
         for sharing in choices:
             if len(set(sharing) - {None}) > room or tuple(sharing) in self._refused:
                 continue
+            others: list[_Sharing] = [apart] if sharing is in_step and in_step != apart else []
+            if _needs_constants(self._request) and changed not in (sharing, *others):
+                others.append(changed)
             try:
-                reserve = [apart] if sharing is in_step and in_step != apart else []
-                found = self._load_together([sharing, *reserve], numbers)
+                self._load_together(sharing, others, numbers)
             except RequestError:  # a clash that only numbers rule out, or a field that takes no variable
                 self._refused.add(tuple(sharing))
                 continue
             self._compiled_for.append(numbers)
-            return found
+            return self.general_for(numbers)
         return None
 
     def _share(self, history: list[Numbers], keep_constants: bool) -> list[int | None]:
@@ -156,18 +166,16 @@ class Family:
                 sharing.append(leaders.setdefault((past, self._declarations[place] is _SIGNED), place))
         return sharing
 
-    def _load_together(self, sharings: list[_Sharing], numbers: Numbers) -> General:
-        wanted, *reserve = sharings
-        for sharing in reserve:
+    def _load_together(self, wanted: _Sharing, others: list[_Sharing], numbers: Numbers) -> None:
+        for sharing in others:
             with contextlib.suppress(Error):
                 _native.prefetch(self._text(numbers, sharing), self._options)
-        general = self._load(wanted, numbers)
-        for sharing in reserve:
+        self._load(wanted, numbers)
+        for sharing in others:
             with contextlib.suppress(RequestError):
                 self._load(sharing, numbers)
-        return general
 
-    def _load(self, sharing: _Sharing, numbers: Numbers) -> General:
+    def _load(self, sharing: _Sharing, numbers: Numbers) -> None:
         places = list(enumerate(sharing))
         general = General(
             load(self._text(numbers, sharing), self._options).code,
@@ -175,8 +183,8 @@ class Family:
             tuple((place, numbers[place]) for place, leader in places if leader is None),
             tuple((place, leader) for place, leader in places if leader is not None and leader != place),
         )
-        self._general.append(general)
-        return general
+        # The first that serves is taken, and the fewer its variables, the better its code.
+        self._general = sorted([*self._general, general], key=lambda each: len(each.variables))
 
     def _text(self, numbers: Numbers, sharing: _Sharing) -> str:
         declared = dict(self._request.get("vars", {}))
