@@ -140,7 +140,7 @@ typedef struct {
 
 // The toolchain goes with every call, so this grows in few steps.
 static void append_text(Description *description, const char *text, size_t size) {
-    if (description->size + size > description->capacity) {
+    if (description->size + size >= description->capacity) {
         size_t capacity = 2 * (description->size + size) + FIRST_CAPACITY;
         char *longer = realloc(description->text, capacity);
         description->failed |= !longer;
