@@ -15,7 +15,7 @@ def test_a_thousand_token_counts(device, compiles):
     x = torch.randn(1000, 3, 4, device=device)
     for count in range(1, 1001):
         assert torch.equal(weft.rearrange(x[:count], "t h d -> h t d"), x[:count].transpose(0, 1))
-    assert compiles() == 3
+    assert compiles() == 4  # two fixed, one for any count, and one for any shape
 
 
 def test_several_lengths_and_strides_changing_at_once(device, compiles):
@@ -24,7 +24,7 @@ def test_several_lengths_and_strides_changing_at_once(device, compiles):
         h, w, spare = generator.randint(2, 30), generator.randint(2, 30), generator.randint(1, 9)
         x = torch.randn(h * 3, w + spare, device=device)[:, :w]
         assert torch.equal(weft.rearrange(x, pattern, p=3), einops.rearrange(x, pattern, p=3))
-    assert compiles() == 3
+    assert compiles() == 4
 
 
 def test_numbers_in_the_chain_and_the_scale(device, compiles):
@@ -32,9 +32,8 @@ def test_numbers_in_the_chain_and_the_scale(device, compiles):
     for n in range(1, 41):
         result = weft.view(x).roll(0, -n).slice(0, end=n).repeat("a -> a n", n=n).copy(scale=n / 7)
         assert torch.equal(result, (x.roll(-n)[:n, None] * (n / 7)).expand(n, n))
-    assert (
-        compiles() == 4
-    )  # the slice's end and the new axis have been equal, which a second kernel does not assume
+    # The slice's end and the new axis have been equal, which a further kernel does not assume.
+    assert compiles() == 5
 
 
 def test_a_strided_destination_whose_strides_change(device, compiles):
@@ -80,7 +79,7 @@ def test_a_hot_shape_gets_its_own_kernel(device, compiles, monkeypatch):
         x = torch.randint(0, 99, (rows, 7), dtype=torch.int8, device=device)
         assert torch.equal(weft.rearrange(x, "hot shape -> shape hot"), x.t())
     weft.wait_for_tiers()
-    assert compiles() == 4
+    assert compiles() == 5
     assert torch.equal(weft.rearrange(x, "hot shape -> shape hot"), x.t())
 
 

@@ -3,7 +3,7 @@
 Requests that differ only in numbers for which a variable may stand are one family, and those numbers are its
 places. A family's first two members get kernels of their own, since constants give the best code. The third
 gets a general kernel in which every place is a variable of any size, so that no later member waits for a
-compiler. Where a schedule needs constants, a kernel that keeps those that have not changed comes with it.
+compiler. A faster one, which keeps the numbers that have not changed, is compiled at the same time.
 libweft then gives the values that are launched often their own code, in the background.
 """
 
@@ -57,13 +57,6 @@ def numbers_of(request: Json) -> Numbers:
     numbers: list[int] = []
     _replace(request, lambda number, _: numbers.append(number))
     return tuple(numbers)
-
-
-def _needs_constants(request: Json) -> bool:
-    """The planner finds shared rows, pages and short sums only in widths that are numbers."""
-    chains = (request.get(side, {}).get("chain", ()) for side in ("src", "dst"))
-    has_table = any(transform["op"] == "gather" for chain in chains for transform in chain)
-    return has_table or request.get("mode") == "add" or len(request.get("moves", ())) > 1
 
 
 class General(NamedTuple):
@@ -144,7 +137,8 @@ class Family:
             if len(set(sharing) - {None}) > room or tuple(sharing) in self._refused:
                 continue
             others: list[_Sharing] = [apart] if sharing is in_step and in_step != apart else []
-            if _needs_constants(self._request) and changed not in (sharing, *others):
+            # Shuffles, pages and whole tiles need constants, and a graph may be captured before any tier.
+            if changed not in (sharing, *others):
                 others.append(changed)
             try:
                 self._load_together(sharing, others, numbers)
