@@ -100,11 +100,8 @@ static bool search_clears(const Check *check, const Use *writer) {
     lone.request.assume_disjoint = false;
     lone.use.axes = writer->move->graph->operands[writer->operand].axes;
     lone.use.suspect = true;
-    Error error;
-    if (can_search(&lone.request, &lone.use) && !arena_run(check->arena, search_alone, &lone, &error) &&
-        error.code != ERROR_INVALID_REQUEST)
-        arena_fail(check->arena, error.code, error.path, "%s", error.message);
-    return lone.is_complete;
+    return can_search(&lone.request, &lone.use) && arena_attempt(check->arena, search_alone, &lone) &&
+           lone.is_complete;
 }
 
 // `assume_disjoint` lets an `if` pick one of several points that have one element. The others must still read

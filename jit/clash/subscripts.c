@@ -475,13 +475,8 @@ Value subscripts_study(SubscriptReader *reader, int operand, uint64_t axes, uint
     Program *program = reader->program;
     Study study = {reader, operand, axes, trusted,
                    .region = region_of(program, region->view, region->unused)};
-    Error error;
-    if (arena_run(program->arena, study_operand, &study, &error)) {
-        *region = study.region;
-        return study.distinct;
-    }
-    // A coefficient passed 64 bits, so nothing is known.
-    if (error.code != ERROR_INVALID_REQUEST)
-        arena_fail(program->arena, error.code, error.path, "%s", error.message);
-    return program_const(program, 0);
+    if (!arena_attempt(program->arena, study_operand, &study))
+        return program_const(program, 0); // a coefficient passed 64 bits, so nothing is known
+    *region = study.region;
+    return study.distinct;
 }

@@ -429,10 +429,6 @@ void emit_coordinate(Printer *printer, const char *stem, const View *view, Acces
     dividing.carries.most_carries = 0;
     // Near the limits of 64 bits a carry's weight may overflow where no offset does. That is before any
     // printing.
-    Error error;
-    if (arena_run(pool->arena, write_coordinate, &carrying, &error))
-        return;
-    if (error.code != ERROR_INVALID_REQUEST)
-        arena_fail(pool->arena, error.code, error.path, "%s", error.message);
-    write_coordinate(&dividing);
+    if (!arena_attempt(pool->arena, write_coordinate, &carrying))
+        write_coordinate(&dividing);
 }

@@ -189,12 +189,15 @@ Expr *expr_power_of_two(ExprPool *pool, Expr *e, int64_t low, int64_t high) {
                : expr_intern(pool, (Expr){.op = EXPR_OPAQUE, .a = e, .number = 1, .low = low, .high = high});
 }
 
+Expr *expr_whole(ExprPool *pool, Expr *e) {
+    return expr_opaque(pool, e, e->low, e->high);
+}
+
 Expr *expr_select(ExprPool *pool, Expr *condition, Expr *then, Expr *otherwise) {
     if (expr_is_const(condition))
         return condition->number ? then : otherwise;
     Expr *gap = expr_sub(pool, then, otherwise);
-    Expr *chosen =
-        expr_add(pool, otherwise, expr_mul(pool, condition, expr_opaque(pool, gap, gap->low, gap->high)));
+    Expr *chosen = expr_add(pool, otherwise, expr_mul(pool, condition, expr_whole(pool, gap)));
     return expr_opaque(pool, chosen, min64(then->low, otherwise->low), max64(then->high, otherwise->high));
 }
 

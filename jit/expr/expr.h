@@ -100,6 +100,7 @@ Expr *expr_named(Expr *e, const char *name);
 // wherever it is used, and for the second that it is a power of two.
 Expr *expr_opaque(ExprPool *pool, Expr *e, int64_t low, int64_t high);
 Expr *expr_power_of_two(ExprPool *pool, Expr *e, int64_t low, int64_t high);
+Expr *expr_whole(ExprPool *pool, Expr *e); // as one term, with the range that it has
 
 Expr *expr_select(ExprPool *pool, Expr *condition, Expr *then, Expr *otherwise);
 

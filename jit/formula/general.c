@@ -27,12 +27,10 @@ typedef struct {
     SweepPlan plan;
 } General;
 
-static const Model *ordinary_model(const General *general, const Sweep *sweep, int64_t row_length,
-                                   Probe **probe, Roles *roles) {
-    *probe = probe_new(sweep);
-    *roles = usual_roles(model_new(*probe, general->chip), *probe);
-    usual_guess(*probe, *roles, row_length);
-    return model_new(*probe, general->chip);
+static Probe *ordinary_probe(const General *general, const Sweep *sweep, int64_t row_length) {
+    Probe *probe = probe_new(sweep);
+    usual_guess(probe, usual_roles(model_new(probe, general->chip), probe), row_length);
+    return probe;
 }
 
 static int slots_that_load(const Model *model, int bytes, int most) {
@@ -50,25 +48,19 @@ static int slots_that_load(const Model *model, int bytes, int most) {
 // For ordinary lengths. With `row_slots`, it is only for rows that fit so many slots of each thread.
 static Search ordinary_search(const General *general, const Sweep *sweep, int row_slots) {
     int64_t held = (int64_t)row_slots * DEFAULT_THREADS;
-    Probe *probe;
-    Roles roles;
-    Search search = {.model = ordinary_model(general, sweep, held ? held : LOOPED_ROW, &probe, &roles),
+    Probe *probe = ordinary_probe(general, sweep, held ? held : LOOPED_ROW);
+    Search search = {.model = model_new(probe, general->chip),
                      .threads = DEFAULT_THREADS,
                      .most_slots = row_slots ? row_slots : MOST_SLOTS,
                      .effort = CASE_EFFORT / general->sweep_count};
     Braid *braids = braids_of(search.model, probe, &search.braid_count);
-    if (roles.row && !held)
+    if (probe->row && !held)
         search.most_slots = slots_that_load(search.model, LOOPED_BYTES, SHORT_ROW_SLOTS);
-    if (roles.row)
+    if (probe->row)
         search.braid_count =
-            braids_with_row(braids, search.braid_count, probe, roles.row, held ? held : INT64_MAX);
+            braids_with_row(braids, search.braid_count, probe, probe->row, held ? held : INT64_MAX);
     search.braids = braids;
     return search;
-}
-
-static bool has_row(const General *general, const Sweep *sweep) {
-    Probe *probe = probe_new(sweep);
-    return usual_roles(model_new(probe, general->chip), probe).row;
 }
 
 // Whether a heavy stream goes straight between memory and registers in pieces of under 4 bytes.
@@ -83,10 +75,8 @@ static bool moves_parts_of_words(const SweepCase *each) {
 }
 
 static bool declared_is_good_enough(const General *general, const SweepCase *usual) {
-    Probe *probe;
-    Roles roles;
     Spread spread = general->declared->chosen.spread;
-    const Model *model = ordinary_model(general, general->plan.sweep, LOOPED_ROW, &probe, &roles);
+    const Model *model = model_new(ordinary_probe(general, general->plan.sweep, LOOPED_ROW), general->chip);
     double share = model_weigh(model, &spread, false).shares[SIZES_LARGE];
     double enough = moves_parts_of_words(general->declared) ? 1 : GOOD_ENOUGH;
     return share >= enough * usual->chosen.verdict.shares[SIZES_LARGE];
@@ -123,7 +113,7 @@ static void find_cases(void *context) {
         return;
     SweepCase open = case_of(ordinary_search(general, usual, 0), holds);
     const Braid *braid = open.chosen.spread.braid;
-    bool is_row = has_row(general, usual), is_covered = false;
+    bool is_row = open.model->probe->row, is_covered = false;
     if (!is_row && declared_is_good_enough(general, &open))
         return;
     beliefs = usual_beliefs(general->declared->model, true);
@@ -145,13 +135,9 @@ static void find_cases(void *context) {
 bool find_general_cases(SweepPlan *plan, int sweep_count) {
     if (sweep_count > MOST_GENERAL_SWEEPS || !plan->sweep->pool->program->variable_count)
         return false;
-    Arena *arena = plan->sweep->pool->arena;
     General general = {
         plan->cases->model->chip, sweep_count, plan->cases, {.sweep = plan->sweep, .move = plan->move}};
-    Error error;
-    if (!arena_run(arena, find_cases, &general, &error)) {
-        if (error.code != ERROR_INVALID_REQUEST)
-            arena_fail(arena, error.code, error.path, "%s", error.message);
+    if (!arena_attempt(plan->sweep->pool->arena, find_cases, &general)) {
         expr_assume(plan->sweep->pool, NULL);
         return false;
     }

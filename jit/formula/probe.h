@@ -21,6 +21,7 @@ typedef struct {
     // length that it may well have. usual_guess() sets these.
     bool is_ordinary;
     uint64_t guessed, outer;
+    uint64_t row; // as in Roles
     double ordinary[MAX_RANK];
     uint64_t shared; // the streams whose elements each serve many points of such an axis
     int64_t *values; // by node

@@ -47,7 +47,7 @@ typedef struct {
     Strand strands[MOST_STRANDS];
     const struct Strides *strides; // by stream; see layout.h
     bool has_teams;
-    int row, taker; // strands, if it is
+    int row, taker; // strands, if it has
 } Braid;
 
 typedef struct {

@@ -255,6 +255,7 @@ static void find_shared_reads(Probe *probe) {
 void usual_guess(Probe *probe, Roles roles, int64_t row_length) {
     const Sweep *sweep = probe->sweep;
     probe->is_ordinary = true;
+    probe->row = roles.row;
     guess_row(probe, roles.row, row_length);
     for (int k = 0; k < sweep->graph->axis_count; k++) {
         const Expr *length = sweep->lengths[k];

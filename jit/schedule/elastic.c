@@ -36,7 +36,7 @@ bool elastic_serves(const Nest *nest) {
 
 // The same value with the same range, but as one term.
 static Expr *whole(const Builder *b, Expr *e, const char *name) {
-    return expr_named(expr_opaque(b->pool, e, e->low, e->high), name);
+    return expr_named(expr_whole(b->pool, e), name);
 }
 
 static Expr *align_down(const Builder *b, Expr *x, int unit) {

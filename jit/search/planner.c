@@ -69,11 +69,8 @@ static void attempt_route(void *context) {
 // Near the limits of 64 bits, one plan's offsets may overflow where another's do not. Such a plan has no
 // route.
 static Choice weigh_if_it_fits(const Plan *plan) {
-    Arena *arena = plan->goal->nest->pool->arena;
     Attempt attempt = {.plan = plan};
-    Error error;
-    if (!arena_run(arena, attempt_route, &attempt, &error) && error.code != ERROR_INVALID_REQUEST)
-        arena_fail(arena, error.code, error.path, "%s", error.message);
+    arena_attempt(plan->goal->nest->pool->arena, attempt_route, &attempt);
     return attempt.choice;
 }
 

@@ -33,6 +33,15 @@ bool arena_run(Arena *arena, void (*work)(void *context), void *context, Error *
     return true;
 }
 
+bool arena_attempt(Arena *arena, void (*work)(void *context), void *context) {
+    Error error;
+    if (arena_run(arena, work, context, &error))
+        return true;
+    if (error.code != ERROR_INVALID_REQUEST)
+        arena_fail(arena, error.code, error.path, "%s", error.message);
+    return false;
+}
+
 void arena_fail(Arena *arena, ErrorCode code, const char *path, const char *format, ...) {
     char message[sizeof arena->scope->error->message + 4]; // longer, so that fail() does the cutting
     va_list arguments;

@@ -21,6 +21,10 @@ typedef struct {
 // Calls work(context). False, with `error` filled in, if it failed. Calls may nest.
 bool arena_run(Arena *arena, void (*work)(void *context), void *context, Error *error);
 
+// The same within other work, where there is a way on without it: false if it fails as ERROR_INVALID_REQUEST.
+// Any other failure is the outer work's too.
+bool arena_attempt(Arena *arena, void (*work)(void *context), void *context);
+
 _Noreturn void arena_fail(Arena *arena, ErrorCode code, const char *path, const char *format, ...)
     __attribute__((format(printf, 4, 5)));
 

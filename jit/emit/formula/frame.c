@@ -43,11 +43,6 @@ static void unflatten(Frame *frame, int slot, const Strand *strand, Expr *positi
     }
 }
 
-// What is made of a team's size is worked out once, and not again in each product with a stride.
-static Expr *as_one_term(ExprPool *pool, Expr *e) {
-    return expr_opaque(pool, e, e->low, e->high);
-}
-
 static void place_strand(Frame *frame, int s, Expr *origin) {
     const Thread *thread = frame->thread;
     ExprPool *pool = thread->pool;
@@ -62,8 +57,9 @@ static void place_strand(Frame *frame, int s, Expr *origin) {
         int leader = leaders[slot];
         if (leader == slot) {
             Expr *position = expr_add(pool, origin, frame->places[s][slot]);
+            // What is made of a team's size is worked out once, and not again in each product with a stride.
             if (thread->team && s == thread->braid->taker)
-                position = as_one_term(pool, position);
+                position = expr_whole(pool, position);
             frame->is_inside[s][slot] =
                 fits ? expr_const(pool, 1) : expr_less(pool, position, strand->length);
             unflatten(frame, slot, strand, position);
@@ -103,7 +99,7 @@ Frame *frame_of_thread(Thread *thread) {
         for (int slot = 0; slot < frame->count; slot++) {
             int own = slot / slot_place % digits_slots(digits);
             Expr *vector = expr_add(pool, first, expr_times(pool, threads, own / digits.width));
-            vector = expr_is_const(threads) ? vector : as_one_term(pool, vector);
+            vector = expr_is_const(threads) ? vector : expr_whole(pool, vector);
             frame->places[s][slot] =
                 expr_plus(pool, expr_times(pool, vector, digits.width), own % digits.width);
         }
