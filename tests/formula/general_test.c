@@ -7,6 +7,7 @@
 #include "tests/compiler/toolchain.h"
 #include "tests/jit/launcher.h"
 #include "tests/reference/random.h"
+#include "tests/support/support.h"
 
 #include <criterion/criterion.h>
 #include <stdlib.h>
@@ -23,11 +24,6 @@ typedef struct {
     FormulaPlan plan;
     JitKernel kernel;
 } General;
-
-static int setting(const char *name, int fallback) {
-    const char *text = getenv(name);
-    return text ? (int)strtol(text, NULL, 10) : fallback;
-}
 
 static void generate(void *context) {
     General *general = context;
@@ -120,7 +116,7 @@ typedef struct {
 } Expected;
 
 static void check_lengths(json_t *request, const Expected *lengths, size_t count) {
-    for (int i = 0; i < setting("WEFT_TEST_SCALE", 1); i++) {
+    for (int i = 0; i < count_from("WEFT_TEST_SCALE", 1); i++) {
         General general;
         general_open(&general, request, 2 * (uint64_t)i + count % 2, true);
         cr_assert_not_null(general.plan.sweeps->cases->when);
@@ -217,7 +213,8 @@ static json_t *lowered(json_t *values, Dice *dice) {
 
 // WEFT_TEST_FIRST skips that many formulas, to come back to one that failed.
 Test(general, random_formulas_are_right_at_any_lengths) {
-    for (int i = setting("WEFT_TEST_FIRST", 0); i < RANDOM_FORMULAS * setting("WEFT_TEST_SCALE", 1); i++) {
+    for (int i = count_from("WEFT_TEST_FIRST", 0); i < RANDOM_FORMULAS * count_from("WEFT_TEST_SCALE", 1);
+         i++) {
         Dice dice = {400000 + (uint64_t)i};
         RandomRequest random = random_general_formula(dice.state, MOST_POINTS);
         General general;

@@ -6,6 +6,7 @@
 #include "tests/compiler/toolchain.h"
 #include "tests/jit/launcher.h"
 #include "tests/reference/random.h"
+#include "tests/support/support.h"
 
 #include <criterion/criterion.h>
 #include <stdlib.h>
@@ -18,11 +19,6 @@ enum { CASES = 14 };
 enum { MOST_POINTS = 40000, MOST_PLANS = 256 };
 
 typedef enum { PLANNERS_CHOICE, PLAIN, ANY_PLAN } Planning;
-
-static int setting(const char *name, int fallback) {
-    const char *text = getenv(name);
-    return text ? (int)strtol(text, NULL, 10) : fallback;
-}
 
 static const char *draw_plan(Arena *arena, const json_t *json, JitOptions options, uint64_t seed,
                              Error *error) {
@@ -64,7 +60,7 @@ static void check_formula(RandomRequest random, uint64_t seed, const char *targe
 
 // WEFT_TEST_FIRST skips that many cases, to come back to one that failed.
 static void check_formulas(int first_seed, int cases, const char *target, Planning planning) {
-    for (int i = setting("WEFT_TEST_FIRST", 0); i < cases * setting("WEFT_TEST_SCALE", 1); i++) {
+    for (int i = count_from("WEFT_TEST_FIRST", 0); i < cases * count_from("WEFT_TEST_SCALE", 1); i++) {
         uint64_t seed = (uint64_t)first_seed + (uint64_t)i;
         RandomRequest random = random_formula(seed, MOST_POINTS);
         check_formula(random, seed, target, planning);
@@ -79,7 +75,7 @@ Test(formulas, at_the_edges_of_the_rules) {
     int count = 0;
     for (json_t *row; (row = json_loadf(file, JSON_DISABLE_EOF_CHECK, NULL)); json_decref(row), count++) {
         RandomRequest job = {json_object_get(row, "request"), json_object_get(row, "values")};
-        for (int i = 0; i < setting("WEFT_TEST_SCALE", 1); i++)
+        for (int i = 0; i < count_from("WEFT_TEST_SCALE", 1); i++)
             check_formula(job, 1000 * (uint64_t)count + (uint64_t)i, i % 2 ? "gfx942" : "sm_90",
                           i == count % 2 ? PLANNERS_CHOICE : ANY_PLAN);
     }
