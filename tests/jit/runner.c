@@ -3,6 +3,7 @@
 #include "protocol/request/parse.h"
 #include "tests/compiler/toolchain.h"
 #include "tests/jit/launcher.h"
+#include "tests/support/support.h"
 
 #include <criterion/criterion.h>
 #include <stdlib.h>
@@ -106,8 +107,7 @@ void trial_close(Trial *trial) {
 }
 
 int trial_scale(void) {
-    const char *scale = getenv("WEFT_TEST_SCALE");
-    return scale ? (int)strtol(scale, NULL, 10) : 1;
+    return count_from("WEFT_TEST_SCALE", 1);
 }
 
 Goal trial_one_route(MovePlan *move) {

@@ -3,6 +3,7 @@
 #include "tests/protocol/helpers.h"
 #include "tests/reference/random.h"
 #include "tests/reference/reference.h"
+#include "tests/support/support.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -177,8 +178,7 @@ static json_t *with_numbers(const json_t *request, json_t *values) {
 }
 
 static int seeds(void) {
-    const char *scale = getenv("WEFT_TEST_SCALE");
-    return 4000 * (scale ? (int)strtol(scale, NULL, 10) : 1);
+    return 4000 * count_from("WEFT_TEST_SCALE", 1);
 }
 
 Test(random_formula, constants_are_decided_as_brute_force_decides) {
