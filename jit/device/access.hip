@@ -18,7 +18,8 @@ template <int N, class T> WEFT_DEVICE Vec<T, N> load(const T *from) {
     else return *(const Vec<T, N> *)&bits;
 }
 
-// From a buffer that the kernel does not write. NVIDIA's read-only path has to be asked for by name.
+// From a buffer that the kernel does not write. NVIDIA's read-only path has to be asked for by name. That
+// also keeps the load from sinking into its store's condition, where it would wait for a table's entry.
 template <int N, class T> WEFT_DEVICE Vec<T, N> fetch(const T *from) {
     Vec<T, N> v;
 #ifdef WEFT_NVIDIA
@@ -29,6 +30,10 @@ template <int N, class T> WEFT_DEVICE Vec<T, N> fetch(const T *from) {
         asm volatile("ld.global.nc.v2.u32 {%0, %1}, [%2];" : "=r"(v.word[0]), "=r"(v.word[1]) : "l"(from));
     else if constexpr (sizeof(T) * N == 4)
         asm volatile("ld.global.nc.u32 %0, [%1];" : "=r"(v.word[0]) : "l"(from));
+    else if constexpr (sizeof(T) * N == 2)
+        asm volatile("ld.global.nc.u16 %0, [%1];" : "=r"(v.word[0]) : "l"(from));
+    else if constexpr (sizeof(T) * N == 1)
+        asm volatile("ld.global.nc.u8 %0, [%1];" : "=r"(v.word[0]) : "l"(from));
     else
 #endif
         v = load<N>(from);
