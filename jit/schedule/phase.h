@@ -28,7 +28,7 @@ typedef struct {
 typedef struct {
     Phase *phase;
     Access access[OPERAND_SLOTS][MOST_ITEM_ELEMENTS];
-    Expr *padding_key[MOST_ITEM_ELEMENTS]; // padding goes after every so many of these
+    Expr *staged_row[MOST_ITEM_ELEMENTS]; // the row of shared memory that each element is in
 } Draft;
 
 // Whether an operand's transfers go to shared memory, which holds destination elements.

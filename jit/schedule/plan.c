@@ -100,6 +100,24 @@ int plan_shared_limit(const Plan *plan) {
                       chip_shared_share(goal->chip, plan->threads));
 }
 
+int plan_period(const Plan *plan, int *axes) {
+    enum { WHOLE_WRITE = 32 }; // bytes: each step begins where a sector may
+    int64_t unit = max64(plan->width, WHOLE_WRITE / goal_element_size(plan->goal, DST)), inner = 1;
+    int period = 1;
+    *axes = 0;
+    // Larger elements leave time for their arithmetic.
+    bool pays = plan->staged && plan->edges == EDGES_WHOLE && goal_element_size(plan->goal, DST) <= 2;
+    for (int k = 0; k < plan->run_axes - 1 && pays; k++) {
+        inner *= plan->extent[k];
+        int64_t items = inner / gcd(inner, unit) * unit / plan->width;
+        if (plan->threads / items * items * 3 < (int64_t)plan->threads * 2)
+            continue; // too many threads would idle
+        period = (int)items;
+        *axes = k + 1;
+    }
+    return plan->threads % period ? period : 1;
+}
+
 int plan_rows(const Plan *plan) {
     const Goal *goal = plan->goal;
     int rows = 1;

@@ -92,6 +92,10 @@ int plan_shared_limit(const Plan *plan);
 // The tiles that a goal's `most_elements` allow, and that leave room in the grid for a few more moves.
 int64_t plan_most_tiles(const Plan *plan);
 
+// The items after which the digits of a place in the run repeat, for as many of the run's axes as a block has
+// the threads to keep; 1 if that would save no division. `axes` gets their number.
+int plan_period(const Plan *plan, int *axes);
+
 int plan_rows(const Plan *plan);
 const char *plan_schedule(const Plan *plan);
 

@@ -146,14 +146,17 @@ typedef struct {
     Expr *row, *column, *exists;
 } Item;
 
-static Item deal_items(const Builder *b, Phase *phase, int rows, int columns, int words) {
+// A column's arithmetic repeats after `period` columns.
+static Item deal_items(const Builder *b, Phase *phase, int rows, int columns, int period, int words) {
     ExprPool *pool = b->pool;
     int threads = b->plan->threads, items = rows * columns, dealt = threads;
-    // Leaving a few threads idle keeps each in its column, and its share of the index arithmetic out of the
-    // loop.
+    // Leaving a few threads idle keeps each in its column, or at its place in the period, and that share of
+    // the index arithmetic out of the loop.
     int whole_rows = threads / columns * columns;
     if (whole_rows && ceil_div(items, whole_rows) * 4 <= ceil_div(items, threads) * 5)
         dealt = whole_rows;
+    else if (items > threads)
+        dealt = threads / period * period;
     int steps = (int)ceil_div(items, dealt);
     int most = words && !phase->is_async ? b->goal->batch_words / words : 1;
     int batches = (int)ceil_div(steps, max64(most, 1));
@@ -169,8 +172,11 @@ static Item deal_items(const Builder *b, Phase *phase, int rows, int columns, in
                             expr_less(pool, item, expr_const(pool, items)));
     if (rows == 1)
         return (Item){expr_const(pool, 0), item, exists};
-    return (Item){expr_named(expr_div_by(pool, item, columns), "row"),
-                  expr_named(expr_mod_by(pool, item, columns), "column"), exists};
+    int kept = dealt % columns ? (int)gcd(gcd(dealt, period), columns) : 1;
+    Expr *turn = expr_div_by(pool, item, kept);
+    Expr *column = expr_add(pool, expr_mod_by(pool, item, kept),
+                            expr_times(pool, expr_mod_by(pool, turn, columns / kept), kept));
+    return (Item){expr_named(expr_div_by(pool, item, columns), "row"), expr_named(column, "column"), exists};
 }
 
 static Phase *add_phase(Builder *b, const char *title, int element_count, bool reads_shared) {
@@ -261,7 +267,7 @@ static void add_load_phase(Builder *b, Draft *draft, bool clips) {
         !clips && count <= nest_contiguous_axes(b->nest, SRC) && goal_stages_async(b->goal, width);
     if (clips)
         phase->when = tile_nears_an_end(b);
-    Item item = deal_items(b, phase, staging->rows, staging->row_vectors, clips ? 0 : b->item_words);
+    Item item = deal_items(b, phase, staging->rows, staging->row_vectors, 1, clips ? 0 : b->item_words);
     Row row;
     find_row(b, item.row, staging->row_axes, staging->row_axis_count, staging->extent, axis_set(axes, count),
              &row);
@@ -295,7 +301,7 @@ static void add_load_phase(Builder *b, Draft *draft, bool clips) {
             draft->access[SRC][e].offset = expr_plus(pool, source, e);
         Expr *offset = expr_plus(pool, expr_add(pool, shared, column), e);
         draft->access[DST][e] = (Access){offset, wanted};
-        draft->padding_key[e] = plan->covering ? item.row : offset;
+        draft->staged_row[e] = item.row;
     }
 }
 
@@ -349,10 +355,9 @@ static void write_element(const Builder *b, Draft *draft, int element, Row *row,
     expr_unflatten(pool, expr_plus(pool, position, behind * (plan->run_length / plan->extent[last])), lengths,
                    last + 1, row->local);
     // Rows past the nest's end are still in the tile, and reading them lets neighbouring rows share a load.
-    Access read = {staging_offset(&b->staging, row->local), plan->edges == EDGES_WHOLE ? in_tile : wanted};
-    draft->access[SRC][element] = read;
-
-    draft->padding_key[element] = plan->covering ? staging_row(&b->staging, row->local) : read.offset;
+    draft->access[SRC][element] =
+        (Access){staging_offset(&b->staging, row->local), plan->edges == EDGES_WHOLE ? in_tile : wanted};
+    draft->staged_row[element] = staging_row(&b->staging, row->local);
     draft->phase->source_valid[element] = expr_const(pool, 1);
 }
 
@@ -362,7 +367,8 @@ static void add_store_phase(Builder *b, Draft *draft) {
     int width = plan->width, elements = width * plan->depth;
     Phase *phase =
         add_phase(b, plan->staged ? "Write it along the destination's rows." : NULL, elements, plan->staged);
-    Item item = deal_items(b, phase, plan_rows(plan) / plan->depth, plan->run_length / width,
+    int kept_axes, period = plan_period(plan, &kept_axes);
+    Item item = deal_items(b, phase, plan_rows(plan) / plan->depth, plan->run_length / width, period,
                            plan->staged ? 0 : b->item_words);
     for (int d = 0; d < plan->depth; d++) {
         Row row;
@@ -394,7 +400,7 @@ static void add_edge_phase(Builder *b, Draft *draft, bool is_tail) {
                                      : "Each row's first elements, before its whole vectors.",
                              1, plan->staged);
     phase->is_edge = true;
-    Item item = deal_items(b, phase, plan_rows(plan), width, 0);
+    Item item = deal_items(b, phase, plan_rows(plan), width, 1, 0);
 
     Row row;
     find_destination_row(b, item.row, &row);

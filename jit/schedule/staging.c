@@ -107,6 +107,20 @@ static int shared_operand(const Phase *phase) {
     return phase->reads_shared ? SRC : DST;
 }
 
+// Padding goes after every so many keys: rows for a covering plan, else elements.
+static Expr *padding_key(const Staging *staging, const Draft *draft, int element) {
+    return staging->plan->covering ? draft->staged_row[element]
+                                   : draft->access[shared_operand(draft->phase)][element].offset;
+}
+
+// How many paddings lie before an element. Counting whole rows shows that a step along a row passes none.
+static Expr *paddings_before(const Staging *staging, const Draft *draft, int element, int period) {
+    ExprPool *pool = staging->goal->nest->pool;
+    if (!staging->plan->covering && period % staging->row_length == 0)
+        return expr_div_by(pool, draft->staged_row[element], period / staging->row_length);
+    return expr_div_by(pool, padding_key(staging, draft, element), period);
+}
+
 static void sample_phase(PaddingSearch *search, const Draft *draft) {
     const Goal *goal = search->staging->goal;
     ExprPool *pool = goal->nest->pool;
@@ -126,7 +140,8 @@ static void sample_phase(PaddingSearch *search, const Draft *draft) {
                                           sample->width, false) +
                               0.5);
         wave_sample(pool, goal->chip, transfer->access.offset, sample->offsets);
-        wave_sample(pool, goal->chip, draft->padding_key[transfer->elements[0]], sample->keys);
+        wave_sample(pool, goal->chip, padding_key(search->staging, draft, transfer->elements[0]),
+                    sample->keys);
     }
 }
 
@@ -201,7 +216,7 @@ int staging_pad(const Staging *staging, Draft *drafts, int count) {
             Expr **offset = &drafts[i].access[shared_operand(drafts[i].phase)][e].offset;
             *offset = expr_add(
                 pool, *offset,
-                expr_mul(pool, expr_div_by(pool, drafts[i].padding_key[e], search.best.period), padding));
+                expr_mul(pool, paddings_before(staging, &drafts[i], e, search.best.period), padding));
         }
     return (int)round_up(padded_bytes(&search, search.best), VECTOR_BYTES);
 }

@@ -49,12 +49,14 @@ static double elements_in_a_load(const Plan *plan, const Geometry *geometry) {
                   1);
 }
 
-// How many divisions it takes to find an element of an item from its place in the run.
+// How many divisions it takes to find an element of an item from its place in the run, at each step.
 static double digits_in_an_element(const Plan *plan) {
-    int digits = 0;
+    int digits = 0, kept_axes;
+    plan_period(plan, &kept_axes);
     for (int64_t k = 0, inner = 1; k < plan->run_axes - 1; k++) {
         inner *= plan->extent[k];
-        digits += plan->edges != EDGES_WHOLE || (inner % plan->width != 0 && plan->width % inner != 0);
+        digits += k >= kept_axes &&
+                  (plan->edges != EDGES_WHOLE || (inner % plan->width != 0 && plan->width % inner != 0));
     }
     return digits;
 }
