@@ -10,9 +10,11 @@
 #include <string.h>
 
 enum {
+    WORD = 4,
     LEAST_SPAN = 32,
     MOST_SPAN = 32 << 10, // bytes along one operand
     LEAST_TILE_BYTES = 1 << 10,
+    LEAST_FINE_TILE_BYTES = 8 << 10,
     MOST_TILE_BYTES = 48 << 10,
     MOST_MERGED_SPAN = 1 << 10,
     LONG_RUN = 16 << 10,
@@ -27,6 +29,8 @@ typedef struct {
     const Nest *nest;
     int contiguous[OPERAND_SLOTS];
     int most_elements; // in an item
+    Grain grain;
+    int rounding; // in bytes: the largest unit to which a box's shares are rounded up
 
     Plan *plans;
     int count;
@@ -212,7 +216,7 @@ static void grow_box(const Lister *l, int operand, int bytes, int *extent) {
         // vectors.
         // A few shares may be larger than wanted. Of many, that would only spoil each one's alignment.
         int64_t slack = axis->size < FEW_SHARES * wanted ? (wanted - 1) / 2 : 0;
-        int64_t unit = l->goal->chip->line_bytes, shares = max64(ceil_div(axis->size - slack, wanted), 1);
+        int64_t unit = l->rounding, shares = max64(ceil_div(axis->size - slack, wanted), 1);
         int64_t even =
             max64(expr_is_const(axis->length) ? ceil_div(axis->size, shares) : min64(wanted, axis->size),
                   extent[k]);
@@ -238,14 +242,14 @@ static bool is_new_box(Lister *l, const int *extent) {
 // chips may not, so for them the run may also stop at such a row, if it is long enough to have its edges
 // peeled.
 static void add_uncrossed_rows(Lister *l, Plan plan) {
-    enum { LONG_ROW = 256, WORD = 4 };
+    enum { LONG_ROW = 256 };
     int bytes = plan.run_length * goal_element_size(l->goal, DST);
     plan.staged = true;
     if (l->goal->chip->is_untimed && goal_reads(l->goal) && bytes >= LONG_ROW && bytes % WORD != 0)
         add_widths(l, plan, add_depths);
 }
 
-static void add_box(Lister *l, int dst_span, int src_span) {
+static void add_box(Lister *l, int dst_span, int src_span, int least_bytes) {
     const Nest *nest = l->nest;
     int extent[MAX_RANK];
     for (int k = 0; k < MAX_RANK; k++)
@@ -259,7 +263,7 @@ static void add_box(Lister *l, int dst_span, int src_span) {
         bytes = saturating_product(bytes, extent[k]);
         is_all &= extent[k] >= nest->axes[k].size;
     }
-    if (bytes > MOST_TILE_BYTES || (bytes < LEAST_TILE_BYTES && !is_all) || !is_new_box(l, extent))
+    if (bytes > MOST_TILE_BYTES || (bytes < least_bytes && !is_all) || !is_new_box(l, extent))
         return;
 
     Plan plan = {.goal = l->goal,
@@ -320,11 +324,7 @@ Plan plan_plain(const Goal *goal) {
 static void begin_nest(Lister *l, const Goal *goal, const Nest *nest) {
     Goal *own = arena_copy(nest->pool->arena, goal, 1, sizeof *goal);
     own->nest = nest;
-    *l = (Lister){.goal = own,
-                  .nest = nest,
-
-                  .plans = l->plans,
-                  .count = l->count};
+    *l = (Lister){.goal = own, .nest = nest, .grain = l->grain, .plans = l->plans, .count = l->count};
     l->contiguous[SRC] = nest_contiguous_axes(nest, SRC);
     l->contiguous[DST] = nest_contiguous_axes(nest, DST);
     l->most_elements =
@@ -348,11 +348,29 @@ static void add_runs(Lister *l, int threads) {
     }
 }
 
+// 32, 48, 64, 96 and so on.
+static int next_fine_span(int span) {
+    return is_power_of_two(span) ? span / 2 * 3 : span / 3 * 4;
+}
+
+// What a fine box gains is that it fills the shared memory, so the small ones are left out.
+static void add_fine_boxes(Lister *l, int most, int rounding) {
+    l->rounding = rounding;
+    for (int dst_span = LEAST_SPAN; dst_span <= most; dst_span = next_fine_span(dst_span))
+        for (int src_span = LEAST_SPAN; src_span <= most; src_span = next_fine_span(src_span))
+            add_box(l, dst_span, src_span, LEAST_FINE_TILE_BYTES);
+}
+
 static void add_boxes(Lister *l) {
     int most = l->nest->merged_dst ? MOST_MERGED_SPAN : MOST_SPAN;
+    l->rounding = l->goal->chip->line_bytes;
     for (int dst_span = LEAST_SPAN; dst_span <= most; dst_span *= 2)
         for (int src_span = LEAST_SPAN; src_span <= most; src_span *= 2)
-            add_box(l, dst_span, src_span);
+            add_box(l, dst_span, src_span, LEAST_TILE_BYTES);
+    if (l->grain == GRAIN_FINE) {
+        add_fine_boxes(l, most, l->goal->chip->line_bytes);
+        add_fine_boxes(l, most, WORD);
+    }
 }
 
 // Deals the contiguous axes out to the two sides, the shorter side first, until both are long or they meet.
@@ -373,9 +391,9 @@ static bool find_merges(const Lister *l, int counts[OPERAND_SLOTS]) {
     return counts[SRC] && counts[DST];
 }
 
-Plan *plan_candidates(const Goal *goal, int *count) {
+Plan *plan_candidates(const Goal *goal, Grain grain, int *count) {
     const Nest *nest = goal->nest;
-    Lister l = {0};
+    Lister l = {.grain = grain};
     begin_nest(&l, goal, nest);
     add_runs(&l, goal->threads ? goal->threads : DEFAULT_THREADS);
     if (!goal->threads)

@@ -4,8 +4,12 @@
 
 #include "jit/schedule/plan.h"
 
+// Coarse tiles span powers of two, in whole lines where they can. A fine list adds the sizes between those,
+// and is several times as long.
+typedef enum { GRAIN_COARSE, GRAIN_FINE } Grain;
+
 // Every plan worth weighing, for the goal's nest or a merged form of it.
-Plan *plan_candidates(const Goal *goal, int *count);
+Plan *plan_candidates(const Goal *goal, Grain grain, int *count);
 
 // One element for each thread, which serves any nest.
 Plan plan_plain(const Goal *goal);

@@ -29,6 +29,10 @@ enum { UNKNOWN_SIZE_SHARED_BYTES = 10 << 10 };
 // routes, times LARGE_PROMISE.
 static const double SMALL_PROMISE = 1.02, LARGE_PROMISE = 0.96;
 
+// Below this share of a copy's speed, a move with more than so many tiles gets a second, finer search. Among
+// so many plans some look better by the model's error alone, so the winner has to be clearly better.
+static const double POOR_SHARE = 0.83, FINE_TILES_PER_UNIT = 8, FINE_PROMISE = 0.985;
+
 static const char MOVE_SEPARATOR[] = "; ", NOTHING[] = "direct nothing", PLAIN[] = "direct plain";
 static const char ELASTIC[] = "tile elastic", OR_ELASTIC[] = " or elastic";
 
@@ -92,10 +96,10 @@ static double estimate_cycles(Plan *plan) {
     return least;
 }
 
-Choice *planner_rank(const Goal *goal, int most, int *count) {
+static Choice *rank(const Goal *goal, Grain grain, int most, int *count) {
     ExprPool *pool = goal->nest->pool;
     int plan_count;
-    Plan *plans = plan_candidates(goal, &plan_count);
+    Plan *plans = plan_candidates(goal, grain, &plan_count);
     Estimate *estimates = ARENA_NEW(pool->arena, Estimate, plan_count);
     for (int i = 0; i < plan_count; i++)
         estimates[i] = (Estimate){estimate_cycles(&plans[i]), i};
@@ -124,6 +128,27 @@ Choice *planner_rank(const Goal *goal, int most, int *count) {
     return best;
 }
 
+// Only a large move that reads each element once is held back by the size of its tiles.
+static bool deserves_fine_search(const Goal *goal, const Cost *best) {
+    const Nest *nest = goal->nest;
+    if (goal->any_pointer || goal->is_general || !goal_reads(goal) || nest->values.adds || nest->is_mirrored)
+        return false;
+    return best->ideal < POOR_SHARE * best->cycles && best->geometry.fresh == 1 &&
+           best->geometry.tiles > FINE_TILES_PER_UNIT * goal->chip->units;
+}
+
+Choice *planner_rank(const Goal *goal, int most, int *count) {
+    Choice *coarse = rank(goal, GRAIN_COARSE, most, count);
+    if (!deserves_fine_search(goal, &coarse->cost))
+        return coarse;
+    int fine_count;
+    Choice *fine = rank(goal, GRAIN_FINE, most, &fine_count);
+    if (fine->cost.cycles > FINE_PROMISE * coarse->cost.cycles)
+        return coarse;
+    *count = fine_count;
+    return fine;
+}
+
 static Choice choose(const Goal *goal) {
     int count;
     return planner_rank(goal, 1, &count)[0];
@@ -136,7 +161,7 @@ _Noreturn void refuse_plan(Arena *arena) {
 // A text is never parsed, only matched, so whatever it names is a plan that the planner could have made.
 static Choice find_by_text(const Goal *goal, const char *text, size_t size) {
     int count;
-    Plan *plans = plan_candidates(goal, &count);
+    Plan *plans = plan_candidates(goal, GRAIN_FINE, &count);
     *ARENA_PUSH(goal->nest->pool->arena, plans, count) = plan_plain(goal);
     for (Plan *plan = plans; plan < plans + count; plan++)
         for (plan->order = 0; plan->order < ORDER_COUNT; plan->order++) {

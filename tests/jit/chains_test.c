@@ -34,7 +34,7 @@ typedef struct {
 // Favours the kind of plan that has been reached least.
 static void redraw_route(Draw *draw, Choice *choice, const Goal *goal) {
     int count, fewest = INT32_MAX;
-    Plan *plans = plan_candidates(goal, &count), chosen = plan_plain(goal);
+    Plan *plans = plan_candidates(goal, GRAIN_FINE, &count), chosen = plan_plain(goal);
     for (int i = 0; i < count; i++) {
         const Plan *plan = &plans[(draw->seed * 2654435761U + (uint64_t)i) % (uint64_t)count];
         for (Kind kind = 0; kind < KINDS; kind++)

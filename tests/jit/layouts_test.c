@@ -43,7 +43,7 @@ static void force_plan(void *context) {
     Goal goal = trial_one_route(move);
     goal.threads = forced->trial.plan.threads;
     int count;
-    Plan *plans = plan_candidates(&goal, &count);
+    Plan *plans = plan_candidates(&goal, GRAIN_FINE, &count);
     while (count > 0 && !forced->wants(&plans[count - 1]))
         count--;
     cr_assert_gt(count, 0, "no such plan");
@@ -87,6 +87,24 @@ Test(layouts, covering_loads_stay_inside_the_buffer_at_any_size) {
                    "['M', 'N'],"
                    " 'chain': [{'op': 'permute', 'order': [1, 0]}]}}",
                    SIZES[i], NULL, covers_and_shifts);
+}
+
+static bool keeps_a_period(const Plan *plan) {
+    int axes;
+    return plan_period(plan, &axes) > 1 && plan->run_length > plan->threads * plan->width;
+}
+
+static bool keeps_a_period_in_several_rows(const Plan *plan) {
+    return keeps_a_period(plan) && plan_rows(plan) > plan->depth;
+}
+
+Test(layouts, threads_that_keep_their_place_in_a_period_still_cover_the_tile) {
+    run_forced("{'src': {'dtype': 'u8', 'shape': [15, 2, 3, 2, 808, 2],"
+               " 'chain': [{'op': 'permute', 'order': [1, 4, 3, 5, 0, 2]}]}}",
+               NULL, NULL, keeps_a_period);
+    run_forced("{'src': {'dtype': 'f16', 'shape': [3, 5, 2000, 7], 'chain': [{'op': 'permute', 'order': [3, "
+               "2, 0, 1]}]}}",
+               NULL, NULL, keeps_a_period_in_several_rows);
 }
 
 Test(layouts, division_by_a_variable_rounds_down_below_zero) {

@@ -103,6 +103,34 @@ Test(planner, every_listed_plan_can_be_asked_for_and_no_other) {
     arena_free(&arena);
 }
 
+Test(planner, short_axes_are_not_divided_out_again_at_each_step) {
+    Arena arena = {0};
+    const char *source =
+        must_generate(&arena, PERMUTE("u8", "[7, 900, 3, 2, 2000, 2]", "[1, 4, 3, 5, 0, 2]"), NULL).source;
+    const char *loop = strstr(strstr(source, "// Write it along"), "for (");
+    cr_expect(strstr(loop, "store(") < strstr(loop, "// divides by"), "%s", loop);
+    arena_free(&arena);
+}
+
+static void expect_a_fine_tile(void *context) {
+    const MovePlan *move = ((Trial *)context)->plan.moves;
+    int count;
+    Plan *coarse = plan_candidates(&move->goal, GRAIN_COARSE, &count);
+    for (Plan *plan = coarse; plan < coarse + count; plan++) {
+        plan->order = move->aligned.route->plan.order;
+        cr_assert_str_neq(plan_text(plan), plan_text(&move->aligned.route->plan));
+    }
+}
+
+Test(planner, a_move_that_coarse_tiles_leave_slow_gets_a_fine_one_that_can_be_asked_for) {
+    static const char ODD[] = PERMUTE("u8", "[1293, 243, 576]", "[2, 1, 0]");
+    Trial trial;
+    trial_open_text(&trial, ODD, NULL, "sm_90", NULL);
+    trial_call(&trial, expect_a_fine_tile, &trial);
+    cr_expect_str_eq(must_generate(&trial.arena, ODD, trial.plan.text).plan, trial.plan.text);
+    trial_close(&trial);
+}
+
 Test(planner, too_many_scalars_fall_back_to_the_plain_plan_unless_one_was_named) {
     char *text;
     size_t size;
