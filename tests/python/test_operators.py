@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+import torch._inductor.config
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -71,6 +72,31 @@ def test_one_graph_serves_every_length(everything, device):
     for tokens in (5, 8, 9):
         assert_same(compiled, everything, device, tokens)
     assert counter.frame_count == 1
+
+
+def write_two_views(cache, x):
+    weft.formula(
+        "keys[t] = x[t]\rvalues[t] = 2 * x[t]", x=x, keys=cache[0], values=cache[1, 1:], axes={"t": 2}
+    )
+
+
+def write_and_keep_the_old(cache, x):
+    old = cache.clone()
+    weft.contiguous(x, out=cache[1])
+    return old * 2
+
+
+@pytest.mark.parametrize(
+    ("write", "dynamic"), [(write_two_views, False), (write_two_views, True), (write_and_keep_the_old, False)]
+)
+@torch._inductor.config.patch(force_disable_caches=True)
+def test_inductor_writes_a_view_of_a_view_in_its_place(device, write, dynamic):
+    compiled = torch.compile(write, fullgraph=True, dynamic=dynamic)
+    x, layers = torch.randn(5, device=device), torch.randn(6, 3, 5, device=device)
+    expected = layers.clone()
+    for layer in (1, 2):
+        torch.testing.assert_close(compiled(layers[layer], x), write(expected[layer], x), rtol=0, atol=0)
+        assert torch.equal(layers, expected)
 
 
 def test_a_compiled_backward_pass(device):

@@ -134,7 +134,7 @@ def write(
         passed[at] = arrays[at].view(torch.uint8).clone() if at in written else arrays[at].view(torch.uint8)
     reads = [array for at, array in enumerate(passed) if at not in written]
     writes, text = [passed[at] for at in written], spec_text((spec, written, overlap, in_place, disguised))
-    _on(stream, arrays, lambda: getattr(_ops, name)(reads, writes, text, list(numbers), list(reals)))
+    _on(stream, arrays, lambda: getattr(_ops, name)(reads, writes, text, list(numbers), list(reals), []))
     for at in disguised:
         if at in written:
             arrays[at].copy_(passed[at].view(E8M0))

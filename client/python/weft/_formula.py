@@ -42,7 +42,7 @@ _TOKEN = re.compile(r"\w+|\S")
 
 @functools.lru_cache(maxsize=256)
 def _outline(text: str) -> _Outline:
-    text = re.sub("#.*", "", text)
+    text = "\n".join(line.partition("#")[0] for line in text.splitlines())
     tokens, bare, reduced = ["", *_TOKEN.findall(text), ""], [], set()
     opened: list[tuple[str, int]] = []  # the name before each open bracket, and its commas so far
     for before, token, after in zip(tokens, tokens[1:], tokens[2:], strict=False):

@@ -14,7 +14,7 @@ import torch
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 
-from . import _autograd, _join, _kernel, _reduce
+from . import _autograd, _bases, _join, _kernel, _reduce
 from ._arrays import ElementType, element_type, regrouped
 from ._errors import WAIVABLE
 from ._formula import describe_formula
@@ -292,7 +292,7 @@ WRITERS: dict[str, Describe] = {
 
 def _snapshot(x: Any) -> Any:
     """With the same strides, which a request may spell out."""
-    raw = x.view(torch.uint8) if x.itemsize == 1 and x.ndim else x  # PyTorch cannot copy every such type
+    raw = _bases.copyable(x)
     once = tuple(slice(None if stride else 1) for stride in x.stride())
     copy = raw.new_empty_strided(x.shape, x.stride())
     copy[once] = raw[once]
@@ -305,8 +305,17 @@ def _fake_write(reads: list[Any], writes: list[Any], *_: Any) -> None:
 
 
 def _define_write(name: str, call: str) -> None:
-    def run(reads: list[Any], writes: list[Any], spec: str, numbers: list[int], reals: list[float]) -> None:
+    def run(
+        reads: list[Any],
+        writes: list[Any],
+        spec: str,
+        numbers: list[int],
+        reals: list[float],
+        places: list[int],
+    ) -> None:
         own, written, overlap, in_place, disguised = _read(spec)
+        if places:
+            reads, writes = _bases.restore(reads, writes, places)
         arrays = list(reads)
         for at, array in zip(written, writes, strict=True):
             arrays.insert(at, array)
@@ -341,7 +350,9 @@ def _define_write(name: str, call: str) -> None:
         _one_by_one(getattr(_ops, name), info, dims, (reads, writes, *rest))
         return None, None
 
-    _define(f"{name}(Tensor[] reads, Tensor(a!)[] writes, {_CALL}) -> ()", run, _fake_write, derive, batch)
+    schema = f"{name}(Tensor[] reads, Tensor(a!)[] writes, {_CALL}, SymInt[] places) -> ()"
+    _define(schema, run, _fake_write, derive, batch)
+    _bases.write_through_bases(getattr(_ops, name).default, _library)
 
 
 _define_write("assign", "assign() or out=")
