@@ -234,6 +234,9 @@ def test_a_column_major_request_takes_fortran_ordered_arrays():
     assert np.array_equal(y, x[::-1])
     with pytest.raises(TypeError, match="M is missing"):
         kernel(src=x.T, dst=y)
+    for arrays in ({"src": x, "dst": np.zeros((2, 3))}, {"src": x.copy("C"), "dst": y}):
+        with pytest.raises(ValueError, match=r"row-major array of shape \[2, 3\]"):
+            kernel(**arrays, M=2, N=3)
 
 
 @pytest.mark.parametrize("shape", [(8, 4), (3, 8), (25,)])

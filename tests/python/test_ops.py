@@ -226,9 +226,22 @@ def test_arrays_that_do_not_go_together_are_refused():
         lambda: ops.quantize_gptq(x.T[:, :1].expand(48, 8), group=-1),
         lambda: ops.quantize_fp8_blocks(x, block=(0, 4)),
         lambda: ops.normalize_images(x.byte(), [0], [1]),
+        lambda: ops.rope(x, x[:, :8], torch.arange(4)),  # no heads
+        lambda: ops.rope(x.view(3, 2, 4, 8), x[:, :8], torch.zeros(2, 3, dtype=torch.int32)),
+        lambda: ops.dequantize_fp8(x.view(2, 3, 32).to(FP8), torch.ones(3, 2, 1)),
+        lambda: ops.dequantize_fp8_blocks(x.view(2, 3, 32).to(FP8), torch.ones(3, 2, 1), block=(1, 32)),
+        lambda: ops.dequantize_mx(x.view(2, 3, 32).to(FP8), torch.ones(3, 2, 1, dtype=torch.uint8)),
+        lambda: ops.quantize_nvfp4(x, torch.ones(2)),
     ):
         with pytest.raises(ValueError, match=r"length|shape"):
             call()
+
+
+def test_one_number_may_come_in_any_form():
+    x, images = values(2, 16), torch.arange(12, dtype=torch.uint8).view(2, 2, 3)
+    for pair in zip(ops.quantize_nvfp4(x, torch.full((1,), 0.5)), ops.quantize_nvfp4(x, 0.5), strict=True):
+        assert_bits(*pair)
+    assert torch.equal(ops.normalize_images(images, 0.5, 2), ops.normalize_images(images, [0.5] * 3, [2] * 3))
 
 
 def test_bytes_are_not_taken_for_numbers_nor_one_format_for_another():

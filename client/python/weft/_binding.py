@@ -164,6 +164,21 @@ def takes_bytes(dtype: str, is_record: bool) -> bool:
     return is_record or dtype in PACKED_BITS or dtype == "f8e8m0"
 
 
+def is_in_the_wrong_order(
+    views: Sequence[Written], buffer: str, memory: Memory, values: Mapping[str, Any]
+) -> bool:
+    """Whether a row-major array has the very shape of a column-major view, as if to be indexed alike."""
+    if not memory.is_packed() or sum(length > 1 for length in memory.shape) < 2 or 0 in memory.shape:
+        return False
+    return any(
+        view.buffer == buffer
+        and view.fields.get("column_major")
+        and "strides" not in view.fields
+        and shape_of(views, view, values, False) == memory.shape
+        for view in views
+    )
+
+
 def describes(views: Sequence[Written], buffer: str, memory: Memory, values: Mapping[str, Any]) -> bool:
     """Whether every view of a buffer is this strided array, or its leading part."""
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from . import _native
 from ._arrays import HOST, PACKED_BITS, Device, Memory
-from ._binding import describes, infer, shape_of, shapeless, takes_bytes, views_of
+from ._binding import describes, infer, is_in_the_wrong_order, shape_of, shapeless, takes_bytes, views_of
 from ._frameworks import extent_of, memory_of
 from ._launch import launch
 from ._plans import Buffer, Job, buffers_of
@@ -98,6 +98,11 @@ class _Parsed:
                 raise ValueError(
                     f"{label} is not contiguous, and the request does not describe it so: it has shape "
                     f"{list(memory.shape)} and strides {list(memory.strides)}"
+                )
+            if has_elements and is_in_the_wrong_order(self.views, name, memory, values):
+                raise ValueError(
+                    f"{label} is a row-major array of shape {list(memory.shape)}, but the request's view "
+                    f"of that shape is column-major: pass it in Fortran's order, or flat"
                 )
             if memory.span()[1] < size:
                 raise ValueError(f"{label} has {memory.span()[1]} bytes, but a part needs {size}")

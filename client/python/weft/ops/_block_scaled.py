@@ -11,7 +11,20 @@ from typing import Any, Literal
 from .._formula import formula
 from .._tracing import is_traced
 from .._view import View, view
-from ._common import FP8, LARGEST, Array, Operands, as_type, empty, expect, fp8_name, groups, rows
+from ._common import (
+    FP8,
+    LARGEST,
+    Array,
+    Operands,
+    as_type,
+    empty,
+    expect,
+    expect_leading,
+    fp8_name,
+    groups,
+    one_number,
+    rows,
+)
 
 Rule = Literal["floor", "rceil", "ceil", "even"]
 
@@ -27,12 +40,13 @@ def _new_scales(x: Array, size: int, dtype: str, tiled: bool) -> Array:
     return empty(x, shape, dtype)
 
 
-def _scales(scales: Array, dtype: str, tiled: bool, count: int) -> View[Array]:
-    """As [rows, groups], for rows of `count` groups. Tiled ones may have any shape, as torchao's do."""
+def _scales(scales: Array, dtype: str, tiled: bool, x: Array, size: int) -> View[Array]:
+    """As [rows, groups], for groups of `size` in `x`. Tiled ones may have any shape, as torchao's do."""
     expect("scales", scales, (dtype, "u8"))
     if not tiled:
+        expect_leading("scales", scales.shape[:-1], "q", x.shape[:-1])
         return rows(scales, dtype)
-    flat = view(scales, dtype).rearrange("... -> (...)")
+    flat, count = view(scales, dtype).rearrange("... -> (...)"), x.shape[-1] // size
     return flat.rearrange("(r c m k j) -> (r k m) (c j)", c=(count + 3) // 4, m=32, k=4, j=4)
 
 
@@ -59,7 +73,7 @@ def _quantize_mx(x: Array, q: Array, dtype: str, rule: Rule, tiled: bool) -> tup
                s = f8e8m0({rules[rule]})
                q[t, g, i] = x[t, g, i] / s
                scales[t, g] = s"""
-    by_group = _scales(scales, "f8e8m0", tiled, x.shape[-1] // 32)
+    by_group = _scales(scales, "f8e8m0", tiled, x, 32)
     formula(text, x=_groups(x, 32, tiled), q=_groups(q, 32, tiled, dtype), scales=by_group)
     return q, as_type(scales, "f8e8m0") if as_bytes else scales
 
@@ -86,7 +100,7 @@ def dequantize_mx(q: Array, scales: Array, *, dtype: Any = "bf16", tiled: bool =
     held = "f4e2m1" if held in _FP4 else held
     x = empty(q, (*q.shape[:-1], q.shape[-1] * (2 if held == "f4e2m1" else 1)), dtype)
     text = "x[t, g, i] = q[t, g, i] * scales[t, g]"
-    by_group = _scales(scales, "f8e8m0", tiled, x.shape[-1] // 32)
+    by_group = _scales(scales, "f8e8m0", tiled, x, 32)
     formula(text, x=_groups(x, 32, tiled), q=_groups(q, 32, tiled, held), scales=by_group)
     return x
 
@@ -95,7 +109,7 @@ def _nvfp4_views(x: Array, q: Array, scales: Array, tiled: bool) -> Operands:
     return {
         "x": _groups(x, 16, tiled),
         "q": _groups(q, 16, tiled, "f4e2m1"),
-        "scales": _scales(scales, "f8e4m3", tiled, x.shape[-1] // 16),
+        "scales": _scales(scales, "f8e4m3", tiled, x, 16),
     }
 
 
@@ -104,8 +118,8 @@ def quantize_nvfp4(
 ) -> tuple[Array, Array]:
     """Gives `q` and an f8e4m3 scale for each 16 elements.
 
-    `tensor_scale` is the tensor's largest magnitude divided by 448 * 6: a number, or an array of no
-    dimensions. As in torchao, 0 gives NaN.
+    `tensor_scale` is the tensor's largest magnitude divided by 448 * 6: a number, or an array of
+    one. As in torchao, 0 gives NaN.
     """
     q, scales = empty(x, (*x.shape[:-1], x.shape[-1] // 2), "f4e2m1"), _new_scales(x, 16, "f8e4m3", tiled)
     text = f"""peak = {_PEAK}
@@ -113,7 +127,7 @@ def quantize_nvfp4(
                q[t, g, i] = x[t, g, i] * (1 / whole / s)
                scales[t, g] = {"where(t < live_rows and g < live_groups, s, 0)" if tiled else "s"}"""
     live: Operands = {"live_rows": math.prod(x.shape[:-1]), "live_groups": x.shape[-1] // 16} if tiled else {}
-    formula(text, whole=tensor_scale, **_nvfp4_views(x, q, scales, tiled), **live)
+    formula(text, whole=one_number("tensor_scale", tensor_scale), **_nvfp4_views(x, q, scales, tiled), **live)
     return q, scales
 
 
@@ -123,5 +137,5 @@ def dequantize_nvfp4(
     expect("q", q, _FP4)
     x = empty(q, (*q.shape[:-1], 2 * q.shape[-1]), dtype)
     text = "x[t, g, i] = q[t, g, i] * (scales[t, g] * whole)"
-    formula(text, whole=tensor_scale, **_nvfp4_views(x, q, scales, tiled))
+    formula(text, whole=one_number("tensor_scale", tensor_scale), **_nvfp4_views(x, q, scales, tiled))
     return x

@@ -50,6 +50,23 @@ def expect_dimensions(name: str, array: Array, least: int) -> None:
         raise ValueError(f"{name} has shape {list(array.shape)}, but needs {least} dimensions")
 
 
+def expect_leading(name: str, own: Sequence[int], other: str, others: Sequence[int]) -> None:
+    """Leading dimensions are read as one, where [2, 3] would pass for [3, 2]. One side may be flat."""
+    if len(own) > 1 and len(others) > 1 and [n for n in own if n != 1] != [n for n in others if n != 1]:
+        raise ValueError(
+            f"the shape of {name} begins with {list(own)}, but that of {other} with {list(others)}"
+        )
+
+
+def one_number(name: str, value: Any) -> Any:
+    """A number, or an array of one element as a view of no dimensions."""
+    if not hasattr(value, "shape") or len(value.shape) == 0:
+        return value
+    if [n for n in value.shape if n != 1]:
+        raise ValueError(f"{name} must be one number, but has shape {list(value.shape)}")
+    return view(value)[(0,) * len(value.shape)]
+
+
 def _own_type(like: Any, dtype: Any) -> Any:
     if is_tensor(like):
         return getattr(sys.modules["torch"], LONG_NAMES[name_of(dtype)])

@@ -8,7 +8,19 @@ from typing import Any
 
 from .._formula import formula
 from .._view import View, view
-from ._common import FLOATS, FP8, LARGEST, Array, empty, expect, expect_dimensions, fp8_name, groups, rows
+from ._common import (
+    FLOATS,
+    FP8,
+    LARGEST,
+    Array,
+    empty,
+    expect,
+    expect_dimensions,
+    expect_leading,
+    fp8_name,
+    groups,
+    rows,
+)
 
 
 def quantize_fp8(
@@ -48,6 +60,7 @@ def dequantize_fp8(q: Array, scales: Array, *, dtype: Any = "bf16") -> Array:
     expect("scales", scales, FLOATS)
     if len(scales.shape) == 0 or scales.shape[-1] == 0:
         raise ValueError(f"scales has shape {list(scales.shape)}, with no groups in a last dimension")
+    expect_leading("scales", scales.shape[:-1], "q", q.shape[:-1])
     size, x = q.shape[-1] // scales.shape[-1], empty(q, q.shape, dtype)
     formula(
         "x[t, g, i] = q[t, g, i] * scales[t, g]", x=groups(x, size), q=groups(q, size), scales=rows(scales)
@@ -84,6 +97,10 @@ def dequantize_fp8_blocks(
 ) -> Array:
     expect("q", q, FP8)
     expect("scales", scales, FLOATS)
+    expect_dimensions("q", q, 2)
+    expect_leading(
+        "scales", scales.shape[:-1], "q's blocks", (*q.shape[:-2], (q.shape[-2] + block[0] - 1) // block[0])
+    )
     w = empty(q, q.shape, dtype)
     text = "w[r, i, c, j] = q[r, i, c, j] * scales[r, c]"
     formula(text, w=_blocks(w, block), q=_blocks(q, block), scales=rows(scales))

@@ -10,6 +10,8 @@ from ._common import Array, empty, expect_dimensions, name_of
 
 def _of_channel(name: str, values: Any, channels: int) -> tuple[str, dict[str, Any]]:
     """An expression for channel c's value, and its operands. Numbers need no array on the device."""
+    if isinstance(values, (int, float)):
+        return name, {name: float(values)}
     if not isinstance(values, (list, tuple)):
         return f"{name}[c]", {name: values}
     if len(values) != channels:
@@ -21,7 +23,11 @@ def _of_channel(name: str, values: Any, channels: int) -> tuple[str, dict[str, A
 
 
 def normalize_images(
-    images: Array, mean: Array | Sequence[float], std: Array | Sequence[float], *, dtype: Any = "f32"
+    images: Array,
+    mean: Array | Sequence[float] | float,
+    std: Array | Sequence[float] | float,
+    *,
+    dtype: Any = "f32",
 ) -> Array:
     """From bytes [..., height, width, channels] to [..., channels, height, width], as torchvision's
     `ToTensor` and then `Normalize`."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from .._formula import formula
 from .._view import View, view
-from ._common import FLOATS, Array, Operands, expect, name_of
+from ._common import FLOATS, Array, Operands, expect, name_of, one_number
 
 
 def write_cache(
@@ -24,13 +24,15 @@ def write_cache(
     """As vLLM's `reshape_and_cache_flash`: token t goes to `slots[t]`, which is page * page size + offset.
 
     `key` and `value` are [tokens, heads, size], and the caches [pages, page size, heads, size]; pass a cache
-    of another order permuted to this one. A scale is a number or an array of no dimensions, and divides.
+    of another order permuted to this one. A scale is a number or an array of one, and divides.
     """
     for new, cache in ((key, key_cache), (value, value_cache)):
         if new.dtype != cache.dtype and name_of(new.dtype) in FLOATS:
             expect("a cache for floats (view vLLM's bytes as their fp8 type)", cache, FLOATS)
     scales: Operands = {
-        name: s for name, s in (("key_scale", key_scale), ("value_scale", value_scale)) if s is not None
+        name: one_number(name, s)
+        for name, s in (("key_scale", key_scale), ("value_scale", value_scale))
+        if s is not None
     }
     by_key, by_value = (f" / {name}" if name in scales else "" for name in ("key_scale", "value_scale"))
     text = f"""key_cache[slots[t], h, d] = key[t, h, d]{by_key}

@@ -5,7 +5,7 @@ from typing import Any
 
 from .._formula import formula
 from .._view import View, view
-from ._common import Array, Operands, empty, expect_dimensions
+from ._common import Array, Operands, empty, expect_dimensions, expect_leading
 
 
 def _pairs(x: Array, rotated: int, interleaved: bool) -> View[Array]:
@@ -22,6 +22,12 @@ def rope(
     sines; the first R values of each head are rotated. Value j pairs with j + R / 2 (NeoX, Llama), or with
     `interleaved` 2j with 2j + 1 (GPT-J). A position outside the table gives NaN.
     """
+    if math.prod(x.shape[:-2]) != math.prod(positions.shape):
+        raise ValueError(
+            f"x has shape {list(x.shape)}, but positions of shape {list(positions.shape)} need it to have "
+            "those lengths, and then heads and size"
+        )
+    expect_leading("positions", positions.shape, "x", x.shape[:-2])
     rotated, y = cos_sin.shape[-1], x if in_place else empty(x, x.shape, x.dtype)
 
     result = "x" if in_place else "y"
