@@ -17,11 +17,10 @@ static bool check_overlaps(const weft_layout *layout, const weft_buffer *buffers
             uintptr_t written = (uintptr_t)buffers[out].data, read = (uintptr_t)buffers[in].data;
             if (in != out && (layout->buffers[in].read || layout->buffers[in].has_parts) && bytes[in] > 0 &&
                 (read - written < (uint64_t)bytes[out] || written - read < (uint64_t)bytes[in]))
-                return fail(
-                    error, ERROR_INVALID_ARGUMENT, layout->buffers[out].name,
-                    "the buffer overlaps `%s`, which is read; if no element is both written and read, "
-                    "the check can be waived",
-                    layout->buffers[in].name);
+                return fail(error, ERROR_INVALID_ARGUMENT, layout->buffers[out].name,
+                            "the buffer overlaps `%s`, which is read; if no element is both written and "
+                            "read, " OVERLAP_WAIVER,
+                            layout->buffers[in].name);
         }
     }
     return true;

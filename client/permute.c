@@ -6,10 +6,12 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 enum {
     ORDERS = WEFT_ROW_MAJOR | WEFT_COLUMN_MAJOR,
-    KNOWN_FLAGS = ORDERS | WEFT_WITH_ALPHA | WEFT_WITH_BETA | WEFT_CONJUGATE | WEFT_IN_PLACE,
+    KNOWN_FLAGS =
+        ORDERS | WEFT_WITH_ALPHA | WEFT_WITH_BETA | WEFT_CONJUGATE | WEFT_IN_PLACE | WEFT_INTERLEAVED,
 };
 
 typedef struct {
@@ -305,6 +307,14 @@ static bool check_launch(const Permute *permute, const double *alpha, const doub
     return !fault || fail(error, ERROR_INVALID_ARGUMENT, NULL, "%s", fault);
 }
 
+// A permutation's launch has no flags, so the general advice would be of no use.
+static void name_the_waiver(weft_error *error) {
+    size_t length = strlen(error->message);
+    if (strstr(error->message, OVERLAP_WAIVER))
+        snprintf(error->message + length, sizeof error->message - length,
+                 " by compiling with WEFT_INTERLEAVED. A transpose onto itself needs WEFT_IN_PLACE");
+}
+
 weft_status weft_permute_complex(const weft_kernel *kernel, const double alpha[2], const void *a,
                                  const double beta[2], void *b, void *stream, weft_error *error) {
     Error inner;
@@ -316,9 +326,13 @@ weft_status weft_permute_complex(const weft_kernel *kernel, const double alpha[2
     const weft_value reals[] = {{.f = alpha[0]}, {.f = beta[0]}};
     const weft_value pairs[] = {{.f = alpha[0]}, {.f = alpha[1]}, {.f = beta[0]}, {.f = beta[1]}};
     const weft_buffer buffers[] = {weft_source(a, WEFT_UNKNOWN_SIZE), {b, WEFT_UNKNOWN_SIZE}};
-    return weft_launch(kernel, buffers, (size_t)weft_buffer_count(kernel->layout),
-                       kernel->permute.is_complex ? pairs : reals,
-                       (size_t)weft_variable_count(kernel->layout), stream, 0, error);
+    weft_status status =
+        weft_launch(kernel, buffers, (size_t)weft_buffer_count(kernel->layout),
+                    kernel->permute.is_complex ? pairs : reals, (size_t)weft_variable_count(kernel->layout),
+                    stream, kernel->permute.flags & WEFT_INTERLEAVED ? WEFT_ALLOW_OVERLAP : 0, error);
+    if (status == WEFT_INVALID_ARGUMENT && error)
+        name_the_waiver(error);
+    return status;
 }
 
 weft_status weft_permute(const weft_kernel *kernel, double alpha, const void *a, double beta, void *b,

@@ -5,6 +5,9 @@
 #include "client/weft.h"
 #include "protocol/base/error.h"
 
+// How the refusal of overlapping buffers ends. Each caller with a waiver of its own goes on to name it.
+#define OVERLAP_WAIVER "the check can be waived"
+
 // Copies `inner` to `error`, which may be NULL, and returns its code.
 weft_status status_export(const Error *inner, weft_error *error);
 

@@ -349,7 +349,8 @@ enum {
     WEFT_WITH_ALPHA = 1 << 10,  // alpha may be other than 1. Types must be real or complex
     WEFT_WITH_BETA = 1 << 11,   // so may it, and beta other than 0. The rank is at most 32
     WEFT_CONJUGATE = 1 << 12,   // A is conjugated, if it is complex
-    WEFT_IN_PLACE = 1 << 13     // A and B are one tensor, of which two modes of equal extent are exchanged
+    WEFT_IN_PLACE = 1 << 13,    // A and B are one tensor, of which two modes of equal extent are exchanged
+    WEFT_INTERLEAVED = 1 << 14 // their spans may overlap, as two blocks of a matrix do. They share no element
 };
 
 // As weft_compile(). The kernel's buffers are "A" and "B".

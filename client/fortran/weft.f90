@@ -17,7 +17,7 @@ module weft
     ! For the `flags` of weft_compile, of weft_compile_permute, and of weft_launch.
     integer, parameter, public :: WEFT_CACHE_ONLY = 1, WEFT_NO_AUTOSTART = 2, WEFT_TIERS = 4
     integer, parameter, public :: WEFT_WITH_ALPHA = 1024, WEFT_WITH_BETA = 2048, WEFT_CONJUGATE = 4096, &
-                                  WEFT_IN_PLACE = 8192
+                                  WEFT_IN_PLACE = 8192, WEFT_INTERLEAVED = 16384
     integer, parameter, public :: WEFT_ALLOW_OVERLAP = 1
     integer, parameter :: COLUMN_MAJOR = 512, OPTION_FLAGS = 255, INVALID_REQUEST = 1, INVALID_ARGUMENT = 2
 

@@ -138,6 +138,20 @@ Test(permute, takes_ranks_0_and_1_and_empty_tensors) {
     cr_assert(a[0] == 6 && a[1] == 4);
 }
 
+Test(permute, goes_between_two_blocks_of_a_matrix_only_if_told_that_they_interleave) {
+    int32_t matrix[2][4] = {{1, 2}, {3, 4}};
+    const weft_tensor a = {"i32", 2, (int64_t[]){2, 2}, (int64_t[]){4, 1}, NULL},
+                      b = {.strides = a.strides, .modes = (int32_t[]){1, 0}};
+    weft_error error;
+    weft_kernel *careful = compile(&a, &b, 0), *told = compile(&a, &b, WEFT_INTERLEAVED);
+    fixture_assert_error(weft_permute(careful, 1, matrix, 0, &matrix[0][2], NULL, &error), &error,
+                         WEFT_INVALID_ARGUMENT, "B", "waived by compiling with WEFT_INTERLEAVED");
+    ASSERT_OK(weft_permute(told, 1, matrix, 0, &matrix[0][2], NULL, &error), error);
+    cr_assert_arr_eq(matrix, ((int32_t[]){1, 2, 1, 3, 3, 4, 2, 4}), sizeof matrix);
+    weft_kernel_free(careful);
+    weft_kernel_free(told);
+}
+
 Test(permute, names_what_is_wrong_with_the_tensors) {
     const int64_t extents[] = {2, 3}, huge[] = {INT64_MAX, 2};
     const int32_t swapped[] = {1, 0};
