@@ -6,7 +6,7 @@ template <ShuffleKind K, bool L, class F, class T, int I, int O, int R, int G, i
     static constexpr bool FILLS = L;                  // some input is a fill
     typedef F From;
     typedef T To;                                     // which is also what shared memory holds
-    static constexpr int IN = I, OUT = O;             // columns
+    static constexpr int IN = I, OUT = O;             // columns, in the widest section
     static constexpr int ROWS = R, GROUPS = G;        // in a group, and in a tile
     static constexpr int TURNS = N;                   // 1 if a block never has a second tile
     static constexpr int THREADS = B, WIDTH = W;      // in a block, and elements in a vector
@@ -50,7 +50,7 @@ template <class T> struct Cursor {
     i32 place;    // in its group in shared memory, if that holds its side as it is
 };
 
-template <class S, class T, int COLUMNS, class Side> WEFT_DEVICE Cursor<T> find_vector(Side side, i32 slot) {
+template <class S, class T, class Side> WEFT_DEVICE Cursor<T> find_vector(Side side, u32 columns, i32 slot) {
     const u32 position = (thread_index() + slot * S::THREADS) * S::WIDTH;
     const i32 number = find_strip(side, position / S::ROWS);
     const Strip strip = get_strip(side, number);
@@ -64,7 +64,7 @@ template <class S, class T, int COLUMNS, class Side> WEFT_DEVICE Cursor<T> find_
         const bool is_aligned = (c.address | (u64)c.pitch * S::ROWS * sizeof(T)) % (S::WIDTH * sizeof(T)) == 0;
         if (!is_aligned || (c.pitch != c.width && c.row != c.last_row)) c.last_row = NO_ROW;
     }
-    if (position >= S::ROWS * COLUMNS) c.row = c.last_row = NO_ROW;
+    if (position >= S::ROWS * columns) c.row = c.last_row = NO_ROW;
     return c;
 }
 
@@ -133,7 +133,10 @@ WEFT_DEVICE void shuffle_rows(u8 *shared, In in, Out out, i64 rows, i64 tile, i6
     constexpr int WIDTH = S::WIDTH, PIECES = WIDTH / S::PIECE, TILE_ROWS = S::ROWS * S::GROUPS, STEP = S::THREADS * WIDTH;
     constexpr int PADDING = S::ROWS * S::IN + S::GAPS * WIDTH, GROUP = PADDING + WIDTH;
     constexpr int IN_SLOTS = (S::ROWS * S::IN + STEP - 1) / STEP, OUT_SLOTS = (S::ROWS * S::OUT + STEP - 1) / STEP;
-    constexpr int PLACED_SLOTS = S::KIND == SPLIT ? IN_SLOTS : OUT_SLOTS, PLACED = S::KIND == SPLIT ? S::IN : S::OUT;
+    constexpr int PLACED_SLOTS = S::KIND == SPLIT ? IN_SLOTS : OUT_SLOTS;
+    u32 in_columns = S::IN, out_columns = S::OUT;
+    if constexpr (S::KIND == JOIN) in_columns = out_columns = out.width;
+    if constexpr (S::KIND == SPLIT) in_columns = out_columns = in.width;
     To *const staged = (To *)shared;
     const i32 own = thread_index() * WIDTH;
     const auto rows_in = [&](i64 tile) { return (i32)least<i64>(rows - tile * TILE_ROWS, TILE_ROWS); };
@@ -151,19 +154,19 @@ WEFT_DEVICE void shuffle_rows(u8 *shared, In in, Out out, i64 rows, i64 tile, i6
             }
     };
 #pragma unroll
-    for (int s = 0; s < IN_SLOTS; s++) from[s] = find_vector<S, const From, S::IN>(in, s);
+    for (int s = 0; s < IN_SLOTS; s++) from[s] = find_vector<S, const From>(in, in_columns, s);
     fetch_tile(tile);
 
     Cursor<To> to[OUT_SLOTS];
     i32 places[PLACED_SLOTS][PIECES];
 #pragma unroll
-    for (int s = 0; s < OUT_SLOTS; s++) to[s] = find_vector<S, To, S::OUT>(out, s);
+    for (int s = 0; s < OUT_SLOTS; s++) to[s] = find_vector<S, To>(out, out_columns, s);
 #pragma unroll
     for (int s = 0; s < PLACED_SLOTS; s++)
 #pragma unroll
         for (int p = 0; p < PIECES; p++) {
             const u32 position = own + s * STEP + p * S::PIECE;
-            const i32 at = place(position / PLACED, position % PLACED);
+            const i32 at = place(position / out_columns, position % out_columns);
             places[s][p] = at < 0 ? PADDING : at;
             if (S::KIND == SCATTER && at < 0) to[s].last_row = NO_ROW;
         }
@@ -195,7 +198,7 @@ WEFT_DEVICE void shuffle_rows(u8 *shared, In in, Out out, i64 rows, i64 tile, i6
     const auto stage_the_rest = [&](i64 first, i32 left) {
 #pragma unroll 1
         for (int s = 0; s < IN_SLOTS; s++) {
-            const Cursor<const From> c = find_vector<S, const From, S::IN>(in, s);
+            const Cursor<const From> c = find_vector<S, const From>(in, in_columns, s);
             i32 chosen[PIECES];
             places_of(s, chosen);
 #pragma unroll 1
@@ -211,7 +214,7 @@ WEFT_DEVICE void shuffle_rows(u8 *shared, In in, Out out, i64 rows, i64 tile, i6
     const auto store_the_rest = [&](i64 first, i32 left) {
 #pragma unroll 1
         for (int s = 0; s < OUT_SLOTS; s++) {
-            Cursor<To> c = find_vector<S, To, S::OUT>(out, s);
+            Cursor<To> c = find_vector<S, To>(out, out_columns, s);
             i32 chosen[PIECES];
             places_of(s, chosen);
             u32 holes = 0;

@@ -145,6 +145,11 @@ void explain_shuffle_reasons(Printer *printer, const ShufflePlan *plan) {
                    "through "
                    "shared memory",
                    is_read ? "picks" : "places", other->width, bytes);
+    else if (shuffle->sections > 1)
+        print_line(printer,
+                   "schedule: tile, because many moves each %s a part of every row, so rows go through "
+                   "shared memory in %d sections of up to %d bytes",
+                   is_read ? "read" : "write", shuffle->sections, bytes);
     else
         print_line(
             printer,

@@ -19,6 +19,8 @@ static const char *origin_text(Printer *printer, const Strip *strip) {
 }
 
 static const char *strip_text(Printer *printer, const Strip *strip) {
+    if (strip->begin == NO_COLUMN)
+        return FORMAT(printer, "Strip{0, 0, %d, 1}", NO_COLUMN);
     if (!strip->view)
         return FORMAT(printer, "Strip{%s, FILL_PITCH, %d, %d}", pad_bits(printer, strip->nest), strip->begin,
                       strip->width);
@@ -27,27 +29,47 @@ static const char *strip_text(Printer *printer, const Strip *strip) {
                   strip->begin, strip->width);
 }
 
-// Parameters cannot be indexed, so several strips are listed in shared memory.
-static void emit_side(Printer *printer, const ShufflePlan *plan, const Strips *side, const char *name) {
-    if (side->count == 1) {
-        print_line(printer, "const Strip %s = %s;", name, strip_text(printer, side->strips));
-        return;
-    }
-    print_line(printer, "Strip *const strips = (Strip *)(shared + %d);", plan->tile_bytes);
+static void emit_list(Printer *printer, const Strips *side, int section) {
     print_open(printer, "if (thread_index() == 0)");
     for (int i = 0; i < side->count; i++)
-        print_line(printer, "strips[%d] = %s;", i, strip_text(printer, &side->strips[i]));
+        print_line(printer, "strips[%d] = %s;", i,
+                   strip_text(printer, &side->strips[section * side->count + i]));
     print_close(printer);
+}
+
+// Parameters cannot be indexed, so several strips are listed in shared memory. Blocks take the sections in
+// turn, so that those of the same rows run together.
+static void emit_sides(Printer *printer, const ShufflePlan *plan, const char *block) {
+    const Shuffle *shuffle = plan->shuffle;
+    if (shuffle_has_table(shuffle)) {
+        print_line(printer, "const Strip in = %s;", strip_text(printer, shuffle->in.strips));
+        print_line(printer, "const Strip out = %s;", strip_text(printer, shuffle->out.strips));
+        return;
+    }
+    bool joins = shuffle->kind == SHUFFLE_JOIN;
+    const Strips *own = joins ? &shuffle->in : &shuffle->out, *wide = joins ? &shuffle->out : &shuffle->in;
+    const char *own_name = joins ? "in" : "out", *wide_name = joins ? "out" : "in";
+    print_line(printer, "Strip *const strips = (Strip *)(shared + %d);", plan->tile_bytes);
+    print_line(printer, "Strip %s = %s;", wide_name, strip_text(printer, wide->strips));
+    if (shuffle->sections == 1)
+        emit_list(printer, own, 0);
+    for (int section = 0; section < shuffle->sections && shuffle->sections > 1; section++) {
+        print_open(printer, "if ((%s) %% %d == %d)", block, shuffle->sections, section);
+        if (section > 0)
+            print_line(printer, "%s = %s;", wide_name, strip_text(printer, &wide->strips[section]));
+        emit_list(printer, own, section);
+        print_close(printer);
+    }
     print_line(printer, "barrier();");
-    print_line(printer, "const Strips<%d> %s = {strips};", side->count, name);
+    print_line(printer, "const Strips<%d> %s = {strips};", own->count, own_name);
 }
 
 static void emit_shape(Printer *printer, const ShufflePlan *plan) {
     static const char *const KINDS[] = {"JOIN", "SPLIT", "GATHER", "SCATTER"};
     const Shuffle *shuffle = plan->shuffle;
     bool fills = false;
-    for (int i = 0; i < shuffle->in.count; i++)
-        fills |= !shuffle->in.strips[i].view;
+    for (int i = 0; i < shuffle->in.count * shuffle->sections; i++)
+        fills |= shuffle->in.strips[i].width && !shuffle->in.strips[i].view;
     print_line(
         printer,
         "using Shape = ShuffleShape<%s, %s, %s, %s, %d, %d, /* rows */ %d, %d, %d, /* vectors */ %d, %d, "
@@ -133,10 +155,12 @@ void emit_shuffle(Printer *printer, const ShufflePlan *plan, const char *block) 
         emit_long_rows(printer, plan, block);
         return;
     }
-    emit_side(printer, plan, &shuffle->in, "in");
-    emit_side(printer, plan, &shuffle->out, "out");
+    emit_sides(printer, plan, block);
     emit_convert(printer, plan);
-    const char *rows = print_expr(printer, shuffle->rows), *blocks = print_expr(printer, plan->blocks);
+    const char *rows = print_expr(printer, shuffle->rows);
+    const char *blocks = print_expr(printer, expr_div_by(printer->pool, plan->blocks, shuffle->sections));
+    if (shuffle->sections > 1)
+        block = FORMAT(printer, "(%s) / %d", block, shuffle->sections);
     if (!shuffle_has_table(shuffle)) {
         print_line(printer, "shuffle_strips<Shape>(shared, in, out, %s, %s, %s, convert);", rows, block,
                    blocks);

@@ -8,6 +8,7 @@ enum {
     WIDE_STRIP = 1024,
     SECTOR_BYTES = 32,
     LONGEST_JOINED_ROW = 4096, // in elements, which bounds the addresses that a thread keeps
+    SECTION_COLUMNS = 1024,    // which leave each thread of the largest block one vector
     // With a table, the whole of a row passes through shared memory. That pays if it has few columns to
     // spare.
     MOST_COLUMNS_FOR_ONE = 6,
@@ -86,35 +87,90 @@ static bool has_slivers(const Strips *own, const Strip *wide) {
     return own->count > 1 && own->width * size < own->count * most;
 }
 
-// Follows the strips that continue `first`, for as long as they fit in a row. Marks them if they make a
-// shuffle.
-static bool chain_strips(Candidate *candidates, int count, Candidate *first, int most_bytes,
-                         Shuffle *shuffle) {
-    Arena *arena = first->wide.nest->pool->arena;
-    Candidate *chain[MAX_MOVES];
-    Strips own = {0};
-    int64_t most = min64(most_bytes / first->wide.nest->operands[DST].size, LONGEST_JOINED_ROW);
-    for (Candidate *next = first; next && own.width + next->own.width <= most;) {
+// The strips that continue one another and convert alike.
+typedef struct {
+    Candidate *links[MAX_MOVES];
+    int count;
+    int64_t width, widest; // of all, and of one
+} Chain;
+
+static Chain follow_chain(Candidate *candidates, int count, Candidate *first, int64_t most_columns) {
+    Chain chain = {0};
+    const Nest *copy = NULL;
+    for (Candidate *next = first; next && next->own.width <= most_columns;) {
         const Nest *nest = next->own.nest;
-        if (nest->values.stored && shuffle->copy && !convert_alike(shuffle->copy, nest))
+        if (nest->values.stored && copy && !convert_alike(copy, nest))
             break;
-        shuffle->copy = nest->values.stored ? nest : shuffle->copy;
-        next->own.begin = own.width;
-        own.width += next->own.width;
-        chain[own.count] = next;
-        *ARENA_PUSH(arena, own.strips, own.count) = next->own;
+        copy = nest->values.stored ? nest : copy;
+        chain.links[chain.count++] = next;
+        chain.width += next->own.width;
+        chain.widest = max64(chain.widest, next->own.width);
         const Candidate *last = next;
         next = NULL;
         for (int i = 0; i < count && !next; i++)
             next = continues(last, &candidates[i]) ? &candidates[i] : NULL;
     }
-    if (!shuffle->copy || !has_slivers(&own, &first->wide) || !is_large(first->wide.nest, own.width))
+    return chain;
+}
+
+// The strips from `first` on that make an even share of the `left` columns.
+static Strips cut_section(Arena *arena, const Chain *chain, int first, int64_t left, int64_t most_columns) {
+    int64_t share = ceil_div(left, ceil_div(left, most_columns));
+    Strips own = {0};
+    for (int i = first; i < chain->count && own.width < share; i++) {
+        Strip strip = chain->links[i]->own;
+        if (own.width + strip.width > most_columns)
+            break;
+        strip.begin = own.width;
+        own.width += strip.width;
+        *ARENA_PUSH(arena, own.strips, own.count) = strip;
+    }
+    return own;
+}
+
+static Strips pack_sections(Arena *arena, const Strips *sections, int count) {
+    Strips all = {0};
+    for (int k = 0; k < count; k++) {
+        all.count = (int)max64(all.count, sections[k].count);
+        all.width = (int)max64(all.width, sections[k].width);
+    }
+    all.strips = ARENA_NEW(arena, Strip, all.count * count);
+    for (int k = 0; k < count; k++)
+        for (int i = 0; i < all.count; i++)
+            all.strips[k * all.count + i] =
+                i < sections[k].count ? sections[k].strips[i] : (Strip){.begin = NO_COLUMN};
+    return all;
+}
+
+// Takes sections from the start of the chain for as long as they have slivers. Marks their strips if they
+// make a shuffle.
+static bool take_chain(Arena *arena, const Chain *chain, int64_t most_columns, Shuffle *shuffle) {
+    Strips sections[MAX_MOVES], wide = {.count = 1};
+    int taken = 0;
+    int64_t columns = 0;
+    if (chain->width > most_columns) // any section then has room for a few strips
+        most_columns = min64(most_columns, round_up(3 * chain->widest, SECTION_COLUMNS));
+    while (taken < chain->count) {
+        Strips own = cut_section(arena, chain, taken, chain->width - columns, most_columns);
+        Strip whole = chain->links[taken]->wide;
+        bool is_leftover = taken > 0 && own.count == 1 && taken + 1 == chain->count;
+        if (!is_leftover && !has_slivers(&own, &whole))
+            break;
+        whole.width = own.width;
+        sections[shuffle->sections] = own;
+        *ARENA_PUSH(arena, wide.strips, shuffle->sections) = whole;
+        wide.width = (int)max64(wide.width, own.width);
+        taken += own.count;
+        columns += own.width;
+    }
+    for (int i = 0; i < taken; i++)
+        shuffle->copy = chain->links[i]->own.nest->values.stored ? chain->links[i]->own.nest : shuffle->copy;
+    if (!shuffle->copy || !is_large(wide.strips->nest, columns))
         return false;
-    for (int i = 0; i < own.count; i++)
-        chain[i]->is_free = false;
-    Strips wide = {1, own.width, arena_copy(arena, &first->wide, 1, sizeof(Strip))};
-    wide.strips->width = own.width;
-    shuffle->rows = rows_of(first->wide.nest);
+    for (int i = 0; i < taken; i++)
+        chain->links[i]->is_free = false;
+    Strips own = pack_sections(arena, sections, shuffle->sections);
+    shuffle->rows = rows_of(wide.strips->nest);
     shuffle->in = shuffle->kind == SHUFFLE_JOIN ? own : wide;
     shuffle->out = shuffle->kind == SHUFFLE_JOIN ? wide : own;
     return true;
@@ -153,9 +209,13 @@ static void find_chains(Finder *finder, ShuffleKind kind) {
     }
     for (int i = 0; i < count; i++) {
         Shuffle shuffle = {.kind = kind};
-        if (candidates[i].is_free &&
-            chain_strips(candidates, count, &candidates[i], finder->most_bytes, &shuffle))
-            *ARENA_PUSH(arena, finder->shuffles, finder->count) = shuffle;
+        if (candidates[i].is_free) {
+            int64_t most =
+                min64(finder->most_bytes / candidates[i].wide.nest->operands[DST].size, LONGEST_JOINED_ROW);
+            Chain chain = follow_chain(candidates, count, &candidates[i], most);
+            if (take_chain(arena, &chain, most, &shuffle))
+                *ARENA_PUSH(arena, finder->shuffles, finder->count) = shuffle;
+        }
         if (!candidates[i].is_free)
             finder->nests[places[i]] = NULL;
     }
@@ -273,7 +333,8 @@ static bool find_stitch(const Nest *nest, Shuffle *shuffle) {
                          {1, strips->width, strips + 1},
                          rows,
                          nest,
-                         .pick = access_substitute(pool, src->access, index)};
+                         .pick = access_substitute(pool, src->access, index),
+                         .sections = 1};
     return !strips[1].start->varies && is_large(nest, inner);
 }
 
@@ -288,7 +349,7 @@ Shuffle *shuffles_take(Nest **nests, int *nest_count, const Request *request, in
         if (!nests[i])
             continue;
         bool writes_by_table = nests[i]->operands[DST].access.offset->varies & VARIES_BY_TABLE;
-        Shuffle shuffle = {.kind = writes_by_table ? SHUFFLE_SCATTER : SHUFFLE_GATHER};
+        Shuffle shuffle = {.kind = writes_by_table ? SHUFFLE_SCATTER : SHUFFLE_GATHER, .sections = 1};
         if (may_shuffle(nests[i], request) &&
             (find_table_shuffle(nests[i], most_bytes, finder.nest_count == 1, &shuffle) ||
              find_stitch(nests[i], &shuffle)))

@@ -9,6 +9,8 @@
 //   scatter  the same, but the table picks each input's place;
 //   stitch   one in, one out, and a table picks whole rows that are not whole vectors. It needs no shared
 //   memory.
+//
+// A join or a split whose rows are too long for one block is cut into *sections*, which share their code.
 #ifndef WEFT_JIT_NEST_STRIPS_H
 #define WEFT_JIT_NEST_STRIPS_H
 
@@ -23,10 +25,14 @@ typedef struct {
     int begin, width;    // its columns, among all that its side has
 } Strip;
 
+// With sections, `count` and `width` are the most that one has. Each has `count` places in `strips`, and
+// those that it does not need have no width and begin at NO_COLUMN.
 typedef struct {
     int count, width;
     Strip *strips;
 } Strips;
+
+enum { NO_COLUMN = UINT16_MAX };
 
 typedef struct {
     ShuffleKind kind;
@@ -39,6 +45,7 @@ typedef struct {
     Access pick;
     bool is_long; // a gather or a scatter whose rows pass through shared memory in chunks. It is its kernel's
                   // only work
+    int sections;
 } Shuffle;
 
 // Takes the nests that make shuffles of rows up to `most_bytes` long out of the list, and returns those.

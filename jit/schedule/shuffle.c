@@ -33,9 +33,9 @@ int shuffle_most_bytes(const Chip *chip) {
 // The largest number that divides every strip's width.
 static int64_t common_width(const Shuffle *shuffle) {
     int64_t common = 0;
-    for (int i = 0; i < shuffle->in.count; i++)
+    for (int i = 0; i < shuffle->in.count * shuffle->sections; i++)
         common = gcd(common, shuffle->in.strips[i].width);
-    for (int i = 0; i < shuffle->out.count; i++)
+    for (int i = 0; i < shuffle->out.count * shuffle->sections; i++)
         common = gcd(common, shuffle->out.strips[i].width);
     return common;
 }
@@ -66,11 +66,13 @@ static void size_tile(ShufflePlan *plan, const Chip *chip) {
     // Blocks take turns only once there are enough of them to fill the chip.
     int rows = plan->group_rows * plan->groups;
     Expr *tiles = expr_div_by(pool, expr_plus(pool, shuffle->rows, rows - 1), rows);
-    Expr *resident = expr_const(pool, (int64_t)chip->units * (RESIDENT_THREADS / plan->threads));
-    plan->blocks = plan->turns == 1
-                       ? tiles
-                       : expr_max(pool, expr_min(pool, tiles, resident),
-                                  expr_div_by(pool, expr_plus(pool, tiles, plan->turns - 1), plan->turns));
+    Expr *resident = expr_const(
+        pool, max64((int64_t)chip->units * (RESIDENT_THREADS / plan->threads) / shuffle->sections, 1));
+    Expr *each = plan->turns == 1
+                     ? tiles
+                     : expr_max(pool, expr_min(pool, tiles, resident),
+                                expr_div_by(pool, expr_plus(pool, tiles, plan->turns - 1), plan->turns));
+    plan->blocks = expr_times(pool, each, shuffle->sections);
 }
 
 // The group that fills the block's threads best, in rows that keep each strip's share to whole lines if it
@@ -238,22 +240,29 @@ const char *shuffle_text(const ShufflePlan *plan) {
         return arena_printf(shuffle->copy->pool->arena, "tile shuffle=%s chunk=%d item=%d threads=%d",
                             KINDS[shuffle->kind], plan->groups * plan->threads * plan->width, plan->width,
                             plan->threads);
-    return arena_printf(shuffle->copy->pool->arena,
-                        "tile shuffle=%s strips=%d rows=%dx%d item=%d turns=%d threads=%d",
-                        KINDS[shuffle->kind], shuffle->in.count + shuffle->out.count - 1, plan->group_rows,
-                        plan->groups, plan->width, plan->turns, plan->threads);
+    Arena *arena = shuffle->copy->pool->arena;
+    const char *sections =
+        shuffle->sections > 1 ? arena_printf(arena, " sections=%d", shuffle->sections) : "";
+    return arena_printf(arena, "tile shuffle=%s%s strips=%d rows=%dx%d item=%d turns=%d threads=%d",
+                        KINDS[shuffle->kind], sections, shuffle->in.count + shuffle->out.count - 1,
+                        plan->group_rows, plan->groups, plan->width, plan->turns, plan->threads);
 }
 
-static void verify_side(const ShufflePlan *plan, const Strips *side) {
+// Gives the section's columns.
+static int verify_side(const ShufflePlan *plan, const Strips *side, int section) {
     Arena *arena = plan->shuffle->copy->pool->arena;
     int columns = 0;
-    for (const Strip *strip = side->strips; strip < side->strips + side->count; strip++) {
+    for (int i = 0; i < side->count; i++) {
+        const Strip *strip = &side->strips[section * side->count + i];
+        if (strip->begin == NO_COLUMN)
+            continue;
         ARENA_ASSERT(arena, strip->begin == columns && strip->width > 0);
         ARENA_ASSERT(arena,
                      strip->width * plan->group_rows % plan->width == 0 && strip->width % plan->piece == 0);
         columns += strip->width;
     }
-    ARENA_ASSERT(arena, columns == side->width && columns < UINT16_MAX);
+    ARENA_ASSERT(arena, columns > 0 && columns <= side->width && side->width < NO_COLUMN);
+    return columns;
 }
 
 void shuffle_verify(const ShufflePlan *plan) {
@@ -270,9 +279,10 @@ void shuffle_verify(const ShufflePlan *plan) {
         ARENA_ASSERT(arena, shuffle->in.width < UINT16_MAX && plan->group_rows * plan->width <= 32);
         return;
     }
-    verify_side(plan, &shuffle->in);
-    verify_side(plan, &shuffle->out);
-    ARENA_ASSERT(arena, shuffle_has_table(shuffle) || shuffle->in.width == shuffle->out.width);
+    for (int section = 0; section < shuffle->sections; section++) {
+        int in = verify_side(plan, &shuffle->in, section), out = verify_side(plan, &shuffle->out, section);
+        ARENA_ASSERT(arena, shuffle_has_table(shuffle) || in == out);
+    }
     ARENA_ASSERT(arena, plan->group_rows > 0 && plan->width % plan->piece == 0 &&
                             plan->shared_bytes <= MOST_SHARED_BYTES);
 }

@@ -63,6 +63,17 @@ Test(shuffles, narrow_arrays_are_joined_and_split_through_whole_rows) {
                 "shuffle=split strips=6");
 }
 
+Test(shuffles, long_rows_are_cut_into_sections_that_share_one_plan) {
+    int ragged[121] = {0}, even[MAX_MOVES + 1] = {0};
+    for (int i = 0; i < 120; i++)
+        ragged[i] = 3 + 2 * i + i % 2;
+    for (int i = 0; i < MAX_MOVES; i++)
+        even[i] = 20;
+    expect_plan(strips(true, "f16", "f16", ragged, 1), "{'N': 21}", "sm_90", "shuffle=join sections=");
+    expect_plan(strips(false, "u8", "f32", ragged, 0), "{'N': 9}", "gfx942", "shuffle=split sections=");
+    expect_plan(strips(true, "f32", "f32", even, 0), "{'N': 70}", "sm_90", "shuffle=join sections=6 ");
+}
+
 Test(shuffles, a_join_takes_fills_and_strided_sources_beside_other_moves) {
     json_t *request = no_moves(true);
     add_move(request, "{'value': 0.5, 'dst': {'dtype': 'f16', " COLUMNS "}}", 9, 8, 9);
