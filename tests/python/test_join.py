@@ -39,6 +39,15 @@ def test_ragged_lengths_that_keep_changing_end_in_a_few_kernels(compiles):
     assert counts[-1] == counts[6]
 
 
+def test_lengths_that_happen_to_agree_keep_their_general_kernel(compiles):
+    counts = []
+    for widths in [(2, 3), (3, 5), (4, 3), (7, 7), (8, 8), (1, 1)]:
+        arrays = [np.full((3, width), n, "i8") for n, width in enumerate(widths)]
+        assert np.array_equal(weft.cat(arrays, 1), np.concatenate(arrays, 1))
+        counts.append(compiles())
+    assert counts[-1] == counts[2]
+
+
 def test_many_arrays_whose_shape_keeps_changing(device):
     for shape in [(2, 5), (3, 7), (4, 16), (7, 3)]:  # the third gets a general kernel
         arrays = [torch.randn(shape, device=device) for _ in range(5)]

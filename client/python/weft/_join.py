@@ -59,10 +59,22 @@ def joined_shape(layout: Layout, shapes: Sequence[Shape]) -> Shape:
     return (*pieces[0][:dim], sum(piece[dim] for piece in pieces), *pieces[0][dim + 1 :])
 
 
+_was_ragged: dict[Hashable, bool] = {}
+
+
+def _count_as_equal(layout: Layout, whole: Memory, lengths: list[int]) -> bool:
+    """Pieces that have differed are spelt apart even when they agree, so that their general kernel serves."""
+    key, are_equal = (layout, whole.type, len(whole.shape), len(lengths)), len(set(lengths)) == 1
+    if not are_equal and len(lengths) <= _MOST_RAGGED:
+        remember(_was_ragged, key, True)
+    return are_equal and key not in _was_ragged
+
+
 def _pairs(layout: Layout, arrays: Sequence[Memory], whole: Memory) -> Iterator[tuple[Json, Json]]:
     """The views of each array and of its place in the whole."""
     dim, pieces = _as_pieces(layout, [array.shape for array in arrays])
     lengths = [piece[dim] for piece in pieces]
+    are_equal = _count_as_equal(layout, whole, lengths)
     for number, (array, end) in enumerate(zip(arrays, itertools.accumulate(lengths), strict=True)):
         spanned = list(range(dim, dim + len(array.shape) - len(whole.shape) + 1))
         own: list[Json] = [{"op": "merge", "dims": spanned}] if len(spanned) > 1 else []
@@ -70,7 +82,7 @@ def _pairs(layout: Layout, arrays: Sequence[Memory], whole: Memory) -> Iterator[
         place: list[Json] = [{"op": "slice", "dim": dim, "begin": end - lengths[number], "end": end}]
         if not spanned:
             place = [freeze]
-        elif len(set(lengths)) == 1:  # one length stands for all the positions
+        elif are_equal:  # one length stands for all the positions
             place = [{"op": "unmerge", "dim": dim, "lengths": [len(lengths), lengths[0]]}]
             place.append({**freeze, "index": number})
         yield view_of(array, own), view_of(whole, place)
