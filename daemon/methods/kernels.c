@@ -104,9 +104,10 @@ static void after_task(Call *call, const Outcome *outcome) {
 
 static void refuse(Call *call, const Record *wanted, const Toolchain *compiler) {
     Error error;
-    char missing[600];
+    char missing[600] = "the cache is not used for this call";
     int needed = compiler->info.oldest_runtime, runtime = call->wish.runtime;
-    lookup_explain_miss(call, wanted, missing, sizeof missing);
+    if (!call->progress.recompiles)
+        lookup_explain_miss(call, wanted, missing, sizeof missing);
     if (call_flag(call, "cache_only"))
         fail(&error, ERROR_NOT_CACHED, NULL, "%s, and cache_only forbids a compile", missing);
     else if (!compiler->present)

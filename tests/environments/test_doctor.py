@@ -31,6 +31,12 @@ def test_each_compiler_compiles_whatever_the_cache_holds(trouble, weft, tmp_path
     assert "told to fail" in trouble()
 
 
+def test_a_compiler_that_is_gone_is_not_taken_for_a_damaged_cache(trouble, weft):
+    weft("doctor")
+    lines = trouble(WEFT_NVRTC="/no/such")
+    assert "/no/such" in lines and "damaged" not in lines
+
+
 def test_a_daemon_with_other_options(trouble, weft, tmp_path):
     weft("stats")
     lines = trouble(WEFT_CACHE_DIR="elsewhere", WEFT_BASE="model.weft", WEFT_CACHE_SIZE="8M")
