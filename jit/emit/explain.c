@@ -7,6 +7,7 @@
 #include "protocol/base/integers.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 enum { MOST_DRAWN_ELEMENTS = 256, MOST_DRAWN_COLUMNS = 24, ALTERNATIVES = 4 };
 
@@ -202,9 +203,15 @@ static void find_leaders(const KernelPlan *plan, int *leaders) {
     for (int i = 0; i < plan->shuffle_count; i++) {
         const Shuffle *shuffle = plan->shuffles[i].shuffle;
         const Strips *own = shuffle->kind == SHUFFLE_JOIN ? &shuffle->in : &shuffle->out;
-        for (int k = 0; k < own->count; k++)
-            leaders[own->strips[k].nest->move] = shuffle->copy->move;
+        for (int k = 0; k < own->count * shuffle->sections; k++)
+            if (own->strips[k].nest)
+                leaders[own->strips[k].nest->move] = shuffle->copy->move;
     }
+}
+
+void explain_whole_plan(Printer *printer, const char *text) {
+    if (strstr(text, "; ") || strstr(text, " or "))
+        print_line(printer, "\nthe whole plan, as --plan takes it: %s", text);
 }
 
 const char *explain_plan(const KernelPlan *plan) {
@@ -229,6 +236,7 @@ const char *explain_plan(const KernelPlan *plan) {
             if (plan->shuffles[k].shuffle->copy->move == i)
                 explain_shuffle(&printer, &plan->shuffles[k]);
     }
+    explain_whole_plan(&printer, plan->text);
     explain_guards(&printer);
     return text.data;
 }

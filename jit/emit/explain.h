@@ -11,6 +11,7 @@ const char *explain_plan(const KernelPlan *plan);
 // The parts that every explanation has.
 void explain_chip(Printer *printer, const Chip *chip);
 void explain_view(Printer *printer, const View *view);
+void explain_whole_plan(Printer *printer, const char *text); // if it has several parts
 void explain_guards(Printer *printer);
 
 #endif

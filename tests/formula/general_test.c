@@ -182,6 +182,7 @@ Test(general, the_usual_launches_have_vectors_and_explain_says_which_they_are) {
     cr_assert(jit_explain(&general.arena, &general.request, &options, &text, &error));
     cr_expect_not_null(strstr(text, "where D is a multiple of 16, and there are 33 to 8192 points along k:"),
                        "%s", text);
+    cr_expect_not_null(strstr(text, general.plan.text), "%s", text);
     arena_free(&general.arena);
     json_decref(request);
 }

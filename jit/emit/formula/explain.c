@@ -192,6 +192,7 @@ const char *explain_sweeps(const FormulaPlan *plan) {
         for (; sweep < end && sweep->move == i; sweep++)
             explain_sweep(&printer, sweep, plan->chip);
     }
+    explain_whole_plan(&printer, plan->text);
     explain_guards(&printer);
     return text.data;
 }
