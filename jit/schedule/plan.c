@@ -109,7 +109,7 @@ int plan_period(const Plan *plan, int *axes) {
     bool pays = plan->staged && plan->edges == EDGES_WHOLE && goal_element_size(plan->goal, DST) <= 2;
     for (int k = 0; k < plan->run_axes - 1 && pays; k++) {
         inner *= plan->extent[k];
-        int64_t items = inner / gcd(inner, unit) * unit / plan->width;
+        int64_t items = max64(inner / gcd(inner, unit) * unit / plan->width, 1);
         if (plan->threads / items * items * 3 < (int64_t)plan->threads * 2)
             continue; // too many threads would idle
         period = (int)items;
