@@ -99,6 +99,15 @@ def test_inductor_writes_a_view_of_a_view_in_its_place(device, write, dynamic):
         assert torch.equal(layers, expected)
 
 
+def test_a_compiled_write_into_a_view_of_another_type(device):
+    def write(z, x):
+        weft.contiguous(x, out=torch.view_as_real(z)[1, :, 1])
+
+    x, z = torch.randn(3, device=device), torch.zeros(2, 3, dtype=torch.complex64, device=device)
+    torch.compile(write, fullgraph=True, backend="aot_eager")(z, x)
+    assert torch.equal(z[1], x * 1j) and not z[0].any()
+
+
 def test_a_compiled_backward_pass(device):
     compiled = torch.compile(linear, fullgraph=True, dynamic=True, backend=backend(device))
     for tokens in (5, 8):
