@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch.autograd.function import _SingleLevelFunction
 
 from . import _join, _moves
 from ._arrays import PACKED_BITS, Shape, element_type
@@ -38,14 +39,11 @@ def _scaled(x: Any, fields: Step, scale: Any) -> Any:
     return x.to(wide) / scale.to(wide) if "divide" in fields else x.to(wide) * scale.to(wide)
 
 
-class _Linear(torch.autograd.Function):
-    """`compute` makes the result, so that one function serves both eager calls and operators."""
+class _Linear(_SingleLevelFunction):
+    """`compute` makes the result, so that one function serves both eager calls and operators.
 
-    @classmethod
-    def at_this_level(cls) -> Callable[..., Any]:
-        """`apply`, less the wrapper that hands it to torch.func, and takes as long as a launch."""
-        apply: Callable[..., Any] = super(torch.autograd.Function, cls).apply
-        return apply
+    The base is `Function` less the wrapper that hands a call to torch.func, and takes as long as a launch.
+    """
 
 
 class CopyFunction(_Linear):
@@ -138,7 +136,7 @@ class SplitFunction(_Linear):
 
 
 apply_copy, apply_transpose, apply_cat, apply_split = (
-    function.at_this_level() for function in (CopyFunction, TransposeFunction, CatFunction, SplitFunction)
+    function.apply for function in (CopyFunction, TransposeFunction, CatFunction, SplitFunction)
 )
 
 

@@ -60,7 +60,7 @@ def expect_leading(name: str, own: Sequence[int], other: str, others: Sequence[i
 
 def one_number(name: str, value: Any) -> Any:
     """A number, or an array of one element as a view of no dimensions."""
-    if not hasattr(value, "shape") or len(value.shape) == 0:
+    if isinstance(value, (int, float)) or not hasattr(value, "shape") or len(value.shape) == 0:
         return value
     if [n for n in value.shape if n != 1]:
         raise ValueError(f"{name} must be one number, but has shape {list(value.shape)}")
