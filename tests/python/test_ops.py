@@ -225,6 +225,7 @@ def test_arrays_that_do_not_go_together_are_refused():
         lambda: ops.moe_permute(x, torch.arange(4)),
         lambda: ops.quantize_gptq(x.T[:, :1].expand(48, 8), group=-1),
         lambda: ops.quantize_fp8_blocks(x, block=(0, 4)),
+        lambda: ops.dequantize_fp8_blocks(x.to(FP8), x[:1], block=(0, 4)),
         lambda: ops.normalize_images(x.byte(), [0], [1]),
         lambda: ops.rope(x, x[:, :8], torch.arange(4)),  # no heads
         lambda: ops.rope(x.view(3, 2, 4, 8), x[:, :8], torch.zeros(2, 3, dtype=torch.int32)),

@@ -68,6 +68,14 @@ def dequantize_fp8(q: Array, scales: Array, *, dtype: Any = "bf16") -> Array:
     return x
 
 
+def _block_counts(name: str, w: Array, block: tuple[int, int]) -> tuple[int, ...]:
+    """The shape of the scales."""
+    expect_dimensions(name, w, 2)
+    if min(block) < 1:
+        raise ValueError(f"a block of shape {list(block)} holds nothing")
+    return *w.shape[:-2], (w.shape[-2] + block[0] - 1) // block[0], (w.shape[-1] + block[1] - 1) // block[1]
+
+
 def _blocks(w: Array, block: tuple[int, int]) -> View[Array]:
     padded = view(w).pad(-2, multiple=block[0]).pad(-1, multiple=block[1])
     return padded.rearrange("... (r i) (c j) -> (... r) i c j", i=block[0], j=block[1])
@@ -80,11 +88,8 @@ def quantize_fp8_blocks(
 
     Blocks at the edges may be partial.
     """
-    expect_dimensions("w", w, 2)
-    if min(block) < 1:
-        raise ValueError(f"a block of shape {list(block)} holds nothing")
-    counts = (w.shape[-2] + block[0] - 1) // block[0], (w.shape[-1] + block[1] - 1) // block[1]
-    q, scales = empty(w, w.shape, dtype), empty(w, (*w.shape[:-2], *counts), "f32")
+    scales = empty(w, _block_counts("w", w, block), "f32")
+    q = empty(w, w.shape, dtype)
     text = f"""s = max(max_over(abs(w[r, i, c, j]), i, j), floor) / {LARGEST[fp8_name(dtype)]}
                q[r, i, c, j] = w[r, i, c, j] / s
                scales[r, c] = s"""
@@ -97,10 +102,7 @@ def dequantize_fp8_blocks(
 ) -> Array:
     expect("q", q, FP8)
     expect("scales", scales, FLOATS)
-    expect_dimensions("q", q, 2)
-    expect_leading(
-        "scales", scales.shape[:-1], "q's blocks", (*q.shape[:-2], (q.shape[-2] + block[0] - 1) // block[0])
-    )
+    expect_leading("scales", scales.shape[:-1], "q's blocks", _block_counts("q", q, block)[:-1])
     w = empty(q, q.shape, dtype)
     text = "w[r, i, c, j] = q[r, i, c, j] * scales[r, c]"
     formula(text, w=_blocks(w, block), q=_blocks(q, block), scales=rows(scales))
