@@ -15,5 +15,5 @@ add_executable(bench_service ${service_sources})
 target_link_libraries(bench_service PRIVATE weft_test_support weft_test_redis weft_cache)
 target_compile_definitions(bench_service PRIVATE WORKLOADS="${CMAKE_CURRENT_SOURCE_DIR}/workloads")
 
-add_executable(bench_model model/main.c)
+add_executable(bench_model model/main.c model/routes.c model/spreads.c)
 target_link_libraries(bench_model PRIVATE weft_jit)

@@ -1,11 +1,13 @@
-// bench_model TARGET: the cost model as a filter, for refit.py and the tests. It answers each line of JSON
-// with one:
-//   {"request": R, "plans": [TEXT...]}  {"share": S, "known": [BOOL...]}. S is the share of a copy's speed
-//   that the
-//                                       model expects of R's own plan, or null if it has no say in that. The
-//                                       plans that it knows are remembered.
-//   {"weights": [NUMBER...]}            {"cycles": [NUMBER...]}, for each plan that was remembered.
-#include "jit/passes.h"
+// bench_model TARGET: the cost models as a filter, for refit.py and the tests. It answers each line of JSON
+// with one.
+//
+//   {"request": R, "plans": [TEXT...]}  ->  {"model": NAME, "share": S, "known": [BOOL...]}
+// S is the share of a copy's speed that the model expects of R's own plan, or 0 if R moves nothing. The plans
+// that it knows are remembered.
+//
+//   {"model": NAME, "weights": [NUMBER...]}  ->  {"times": [NUMBER...]}
+// For each plan that this model has remembered: in cycles for "search", and in copies for "formula".
+#include "bench/model/models.h"
 #include "protocol/request/parse.h"
 
 #include <stdio.h>
@@ -13,87 +15,95 @@
 #include <string.h>
 
 typedef struct {
+    const CostModel *model;
+    const void *found;
+} Remembered;
+
+typedef struct {
     Target target;
-    Arena kept, *scratch;
-    Profile *profiles;
+    Arena kept, scratch;
+    Remembered *plans;
     int count;
     const json_t *question;
     json_t *answer;
 } Filter;
 
-static json_t *expected_share(const KernelPlan *plan) {
-    double ideal = 0, cycles = 0;
-    for (int i = 0; i < plan->count; i++) {
-        ideal += plan->moves[i].aligned.cost.ideal;
-        cycles += plan->moves[i].aligned.cost.cycles;
-    }
-    return plan->count ? json_real(ideal / cycles) : json_null();
-}
-
-static void keep_room(void *context) {
-    Filter *filter = context;
-    ARENA_PUSH(&filter->kept, filter->profiles, filter->count);
-}
-
-static bool remember(Filter *filter, const Choice *ranked, int count, const char *text) {
+static Request *read_request(Arena *arena, const json_t *question) {
+    Request *request = ARENA_NEW(arena, Request, 1);
     Error error;
-    for (const Choice *choice = ranked; text && choice < ranked + count; choice++)
-        if (strcmp(plan_text(&choice->route->plan), text) == 0 &&
-            arena_run(&filter->kept, keep_room, filter, &error)) {
-            filter->profiles[filter->count - 1] =
-                profile_of(&choice->route->plan, &choice->cost.geometry, &choice->cost.demand);
-            return true;
-        }
-    return false;
+    if (!request_from_json(arena, json_object_get(question, "request"), request, &error))
+        arena_fail(arena, error.code, error.path, "%s", error.message);
+    return request;
 }
 
-static void weigh_request(void *context) {
-    Filter *filter = context;
-    Request request;
-    Error error;
-    if (!request_from_json(filter->scratch, json_object_get(filter->question, "request"), &request, &error))
-        arena_fail(filter->scratch, error.code, error.path, "%s", error.message);
-    KernelPlan plan = {0};
-    if (!request_needs_sweeps(&request))
-        plan = jit_plan(filter->scratch, &request, &(JitOptions){.plan_for = filter->target});
+static void weigh_request(Filter *filter) {
     const json_t *texts = json_object_get(filter->question, "plans");
-    int count = 0;
-    const Choice *ranked = plan.count == 1 && json_array_size(texts)
-                               ? planner_rank(&plan.moves->goal, (int)json_array_size(texts), &count)
-                               : NULL;
+    size_t count = json_array_size(texts);
+    Arena *arena = &filter->scratch;
+    for (size_t i = 0; i < count; i++)
+        if (!json_is_string(json_array_get(texts, i)))
+            arena_fail(arena, ERROR_INVALID_ARGUMENT, "plans", "each must be a string");
+    Request *request = read_request(arena, filter->question);
+    const CostModel *model = request_needs_sweeps(request) ? &SPREAD_MODEL : &ROUTE_MODEL;
+    if (model->keeps_planning && count) {
+        arena = &filter->kept;
+        request = read_request(arena, filter->question);
+    }
+    const void **found = ARENA_NEW(arena, const void *, count);
+    double share =
+        model->plan(arena, request, &(JitOptions){.plan_for = filter->target}, texts, &filter->kept, found);
+    for (size_t i = 0; i < count; i++)
+        if (found[i])
+            *ARENA_PUSH(&filter->kept, filter->plans, filter->count) = (Remembered){model, found[i]};
     json_t *known = json_array();
-    for (size_t i = 0; i < json_array_size(texts); i++)
-        json_array_append_new(known, json_boolean(remember(filter, ranked, count,
-                                                           json_string_value(json_array_get(texts, i)))));
-    filter->answer = json_pack("{so so}", "share", expected_share(&plan), "known", known);
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(known, json_boolean(found[i]));
+    filter->answer = json_pack("{ss sf so}", "model", model->name, "share", share, "known", known);
 }
 
-static void weigh_remembered(void *context) {
-    Filter *filter = context;
+static void weigh_remembered(Filter *filter) {
     const json_t *numbers = json_object_get(filter->question, "weights");
-    double weights[WEIGHT_COUNT];
-    if (json_array_size(numbers) != WEIGHT_COUNT)
-        arena_fail(filter->scratch, ERROR_INVALID_ARGUMENT, "weights", "this build's model has %d",
-                   WEIGHT_COUNT);
-    for (size_t i = 0; i < WEIGHT_COUNT; i++)
+    const char *name = json_string_value(json_object_get(filter->question, "model"));
+    const CostModel *model = name && strcmp(name, SPREAD_MODEL.name) == 0 ? &SPREAD_MODEL : &ROUTE_MODEL;
+    if (!name || strcmp(name, model->name) != 0)
+        arena_fail(&filter->kept, ERROR_INVALID_ARGUMENT, "model", "must be \"%s\" or \"%s\"",
+                   ROUTE_MODEL.name, SPREAD_MODEL.name);
+    if (json_array_size(numbers) != model->weight_count)
+        arena_fail(&filter->kept, ERROR_INVALID_ARGUMENT, "weights", "this build's model has %zu",
+                   model->weight_count);
+    double *weights = ARENA_NEW(&filter->scratch, double, model->weight_count);
+    for (size_t i = 0; i < model->weight_count; i++)
         weights[i] = json_number_value(json_array_get(numbers, i));
-    json_t *cycles = json_array();
+    json_t *times = json_array();
     for (int i = 0; i < filter->count; i++)
-        json_array_append_new(cycles, json_real(cost_of_profile(weights, &filter->profiles[i]).cycles));
-    filter->answer = json_pack("{so}", "cycles", cycles);
+        if (filter->plans[i].model == model)
+            json_array_append_new(times, json_real(model->time(weights, filter->plans[i].found)));
+    filter->answer = json_pack("{so}", "times", times);
+}
+
+static void answer(void *context) {
+    Filter *filter = context;
+    if (json_object_get(filter->question, "weights"))
+        weigh_remembered(filter);
+    else
+        weigh_request(filter);
+}
+
+// Either arena may fail.
+static void answer_in_both_arenas(void *context) {
+    Filter *filter = context;
+    Error error;
+    if (!arena_run(&filter->scratch, answer, filter, &error))
+        arena_fail(&filter->kept, error.code, error.path, "%s", error.message);
 }
 
 static bool answer_line(Filter *filter, const char *line, Error *error) {
     json_t *question;
     if (!request_load_json(line, strlen(line), &question, error))
         return false;
-    Arena scratch = {0};
-    filter->scratch = &scratch;
     filter->question = question;
-    bool ok = arena_run(&scratch, json_object_get(question, "weights") ? weigh_remembered : weigh_request,
-                        filter, error);
-    filter->scratch = NULL;
-    arena_free(&scratch);
+    bool ok = arena_run(&filter->kept, answer_in_both_arenas, filter, error);
+    arena_free(&filter->scratch);
     json_decref(question);
     if (ok) {
         json_dumpf(filter->answer, stdout, JSON_COMPACT | JSON_REAL_PRECISION(12));

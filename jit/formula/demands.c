@@ -4,47 +4,14 @@
 
 #include <math.h>
 
-// What a byte costs memory, written and read. And what memory loses at the start of each run, in bytes: more
-// if the run begins within a sector, less if it is written and the next block goes on with it, and less in a
-// stream that is light enough to stay in the cache.
-static const double WRITE_WEIGHT = 1.11;
-static const double READ_WEIGHT = 0.8;
-static const double READ_RUN = 26;
-static const double WRITE_RUN = 36;
-static const double CONTINUED_WRITE = 0.58;
-static const double RAGGED_READ = 11;
-static const double RAGGED_WRITE = 26;
-static const double LIGHT_RUN = 0.37;
+const SpreadWeights FITTED_SPREAD_WEIGHTS = {
+#define WEIGHT(name, value) .name = (value),
+#include "jit/formula/weights.def"
+#undef WEIGHT
+};
 
-// In cycles between a unit and the cache: a sector loaded, a sector stored, one that is stored in part, a
-// line that a store touches, and an atomic of one lane.
-static const double LOADED_SECTOR = 0.075;
-static const double STORED_SECTOR = 0.35;
-static const double PARTIAL_SECTOR = 0.33;
-static const double STORED_LINE = 5.8;
-static const double ATOMIC = 1;
-
-// In cycles of the cache, which adds to the sectors of one line one after another, whichever units ask.
-static const double CONTENDED_SECTOR = 4.5;
-
-// In cycles of the first cache: a line that an access touches, and a word from each lane in shared memory.
-static const double TOUCHED_LINE = 2;
-static const double SHARED_WORD = 0.3;
-
-// In instructions: a thread's start, a division of indices, an access with its address, moving a staged
-// vector, and putting a packed element in its place.
-static const double START = 45;
-static const double DIVISION = 8.7;
-static const double ACCESS = 4.1;
-static const double STAGED_MOVE = 18;
-static const double PACKING = 0.55;
-
-// In divisions of 32 bits, one of 64. This one is from counts of instructions, and was not fitted.
+// In divisions of 32 bits, one of 64. It is from counts of instructions, and is not fitted.
 static const double WIDE_DIVISION = 3;
-
-// Of a load that waits for another, beside one that does not; and of reading a row again from the cache.
-static const double LATER_WAIT = 0.66;
-static const double SECOND_READING = 0.15;
 
 // The instructions for one point of these axes.
 struct Work {
@@ -119,7 +86,7 @@ static double stream_bytes(const Probe *probe, const Stream *stream, Sizes sizes
 Model *model_new(const Probe *probe, const Chip *chip) {
     const Sweep *sweep = probe->sweep;
     Model *model = ARENA_NEW(sweep->pool->arena, Model, 1);
-    *model = (Model){.chip = chip, .probe = probe, .value_words = 1};
+    *model = (Model){.weights = &FITTED_SPREAD_WEIGHTS, .chip = chip, .probe = probe, .value_words = 1};
     for (Sizes sizes = 0; sizes < SIZES_COUNT; sizes++) {
         model->bytes[sizes] = ARENA_NEW(sweep->pool->arena, double, sweep->stream_count);
         for (int i = 0; i < sweep->stream_count; i++)
@@ -228,6 +195,7 @@ static double splits_of(const Tiling *tiling, int s) {
 }
 
 static void add_computation(const Tiling *tiling, Demands *demands) {
+    const SpreadWeights *w = tiling->model->weights;
     const Spread *spread = tiling->spread;
     const Braid *braid = spread->braid;
     const Sweep *sweep = braid->sweep;
@@ -246,7 +214,8 @@ static void add_computation(const Tiling *tiling, Demands *demands) {
             add_reduction(tiling, store->axes & ~kept, kept, demands);
     }
     for (int s = 0; s < braid->count; s++) // splitting the tile's number, and each position
-        add_instructions(demands, DIVISION * (1 + (braid->strands[s].count - 1) * splits_of(tiling, s)), 1);
+        add_instructions(demands, w->division * (1 + (braid->strands[s].count - 1) * splits_of(tiling, s)),
+                         1);
 }
 
 static double sectors_in(Footprint footprint, const Chip *chip) {
@@ -254,17 +223,21 @@ static double sectors_in(Footprint footprint, const Chip *chip) {
 }
 
 // Stores go past the first cache, so each instruction pays for every sector that it touches.
-static double store_cycles(double sectors, double lines, double bytes, const Chip *chip) {
+static double store_cycles(double sectors, double lines, double bytes, const Model *model) {
+    const SpreadWeights *w = model->weights;
+    const Chip *chip = model->chip;
     double partial = smaller(sectors, 2 * larger(0, sectors - bytes / chip->sector_bytes));
-    return (STORED_SECTOR * sectors + PARTIAL_SECTOR * partial) * chip->sector_bytes / 32 +
-           STORED_LINE * lines;
+    return (w->stored_sector * sectors + w->partial_sector * partial) * chip->sector_bytes / 32 +
+           w->stored_line * lines;
 }
 
-static double load_cycles(const Layout *layout, const Chip *chip) {
-    return LOADED_SECTOR * sectors_in(layout->tile, chip) * chip->sector_bytes / 32;
+static double load_cycles(const Layout *layout, const Model *model) {
+    return model->weights->loaded_sector * sectors_in(layout->tile, model->chip) * model->chip->sector_bytes /
+           32;
 }
 
 static Demands direct_demands(const Tiling *tiling, const Stream *stream, const Layout *layout) {
+    const SpreadWeights *w = tiling->model->weights;
     const Chip *chip = tiling->model->chip;
     const Spread *spread = tiling->spread;
     double bytes = layout->width * DTYPES[stream->view->dtype].bits / 8.0, words = larger(1, bytes / 4);
@@ -274,23 +247,24 @@ static Demands direct_demands(const Tiling *tiling, const Stream *stream, const 
             lanes *= spread->digits[s].lanes;
         else
             issued /= spread->digits[s].waves; // the others do not store
-    Demands demands = {.instructions = accesses * ACCESS,
-                       .access_cycles = issued * larger(TOUCHED_LINE * layout->lines, words / 2)};
+    Demands demands = {.instructions = accesses * w->access,
+                       .access_cycles = issued * larger(w->touched_line * layout->lines, words / 2)};
     if (!stream->is_written) {
         demands.loaded_words = accesses * words;
-        demands.cache_cycles = load_cycles(layout, chip);
+        demands.cache_cycles = load_cycles(layout, tiling->model);
         return demands;
     }
     demands.cache_cycles =
-        issued * store_cycles(sectors_in(layout->access, chip), layout->lines, lanes * bytes, chip);
+        issued * store_cycles(sectors_in(layout->access, chip), layout->lines, lanes * bytes, tiling->model);
     if (stream->combine != COMBINE_SET || bytes < 1)
-        demands.cache_cycles = 2 * demands.cache_cycles + ATOMIC * layout->tile_elements / layout->width;
+        demands.cache_cycles = 2 * demands.cache_cycles + w->atomic * layout->tile_elements / layout->width;
     if (dtype_is_packed(stream->view->dtype))
-        demands.instructions += PACKING * layout->elements;
+        demands.instructions += w->packing * layout->elements;
     return demands;
 }
 
 static Demands staged_demands(const Tiling *tiling, const Stream *stream, const Layout *layout) {
+    const SpreadWeights *w = tiling->model->weights;
     const Chip *chip = tiling->model->chip;
     const DtypeInfo *type = &DTYPES[stream->view->dtype];
     double moves = ceil(layout->tile_elements / layout->staged_width / tiling->threads);
@@ -301,19 +275,21 @@ static Demands staged_demands(const Tiling *tiling, const Stream *stream, const 
     double issued = layout->tile_elements / layout->staged_width / chip->wave;
     double run = smaller(larger(layout->tile.run_bytes, bytes), chip->line_bytes);
     double lines = issued * larger(1, chip->wave * bytes / run);
-    Demands demands = {.instructions = moves * STAGED_MOVE + own * 1.5 + 4,
+    Demands demands = {.instructions = moves * w->staged_move + own * 1.5 + 4,
                        .loaded_words = stream->is_written ? 0 : moves * larger(1, bytes / 4),
                        .barriers = 1,
-                       .cache_cycles = load_cycles(layout, chip),
-                       .access_cycles = TOUCHED_LINE * lines + SHARED_WORD * tiling->waves * shared_words};
+                       .cache_cycles = load_cycles(layout, tiling->model),
+                       .access_cycles =
+                           w->touched_line * lines + w->shared_word * tiling->waves * shared_words};
     if (stream->is_written) {
         double sectors = sectors_in(layout->tile, chip) + issued * layout->tile.misalignment;
-        demands.cache_cycles = store_cycles(sectors, lines, layout->tile_elements * type->bits / 8, chip);
+        demands.cache_cycles =
+            store_cycles(sectors, lines, layout->tile_elements * type->bits / 8, tiling->model);
     }
     if (stream->is_written && bytes < 1)
-        demands.cache_cycles += ATOMIC * layout->tile_elements;
+        demands.cache_cycles += w->atomic * layout->tile_elements;
     if (dtype_is_packed(stream->view->dtype))
-        demands.instructions += 2 * PACKING * layout->elements;
+        demands.instructions += 2 * w->packing * layout->elements;
     return demands;
 }
 
@@ -325,26 +301,29 @@ static double rough_cycles(const Tiling *tiling, const Demands *demands) {
 
 // Memory gives each byte once, however many tiles ask the cache for it.
 static double memory_bytes(const Tiling *tiling, int index, const Layout *layout, double passes) {
+    const SpreadWeights *w = tiling->model->weights;
     const Stream *stream = &tiling->spread->braid->sweep->streams[index];
     double bytes = tiling->model->bytes[SIZES_LARGE][index], ragged = layout->tile.misalignment;
     double asked = layout->tile_elements * DTYPES[stream->view->dtype].bits / 8;
-    double lost = stream->is_written ? WRITE_RUN + RAGGED_WRITE * ragged : READ_RUN + RAGGED_READ * ragged;
+    double lost =
+        stream->is_written ? w->write_run + w->ragged_write * ragged : w->read_run + w->ragged_read * ragged;
     if (stream->is_written && layout->is_continued)
-        lost *= CONTINUED_WRITE;
+        lost *= w->continued_write;
     if (!stream_is_heavy(tiling->model, index))
-        lost *= LIGHT_RUN;
-    double weight = stream->is_written ? WRITE_WEIGHT : READ_WEIGHT + SECOND_READING * (passes - 1);
+        lost *= w->light_run;
+    double weight = stream->is_written ? w->write_weight : w->read_weight + w->second_reading * (passes - 1);
     return bytes * (weight + layout->tile.runs * lost / asked);
 }
 
 // All the tiles that add to one element take turns, which holds up every unit.
 static double contention(const Tiling *tiling, const Stream *stream, const Layout *layout, uint32_t strands) {
+    const SpreadWeights *w = tiling->model->weights;
     const Chip *chip = tiling->model->chip;
     uint32_t others = braid_strands_of(tiling->spread->braid, UINT64_MAX) & ~strands & ~tiling->looped;
     if (stream->combine != COMBINE_ADD || product_over(tiling->steps[SIZES_LARGE], others) == 1)
         return 0;
     double sectors = ceil(smaller(layout->tile.run_bytes, chip->line_bytes) / chip->sector_bytes);
-    return CONTENDED_SECTOR * sectors * chip->units / product_over(tiling->steps[SIZES_LARGE], strands);
+    return w->contended_sector * sectors * chip->units / product_over(tiling->steps[SIZES_LARGE], strands);
 }
 
 static void add_stream(const Tiling *tiling, Spread *spread, int index, bool chooses_staging,
@@ -405,15 +384,16 @@ static Tiling tiling_of(const Model *model, const Spread *spread) {
 }
 
 Demands demands_of(const Model *model, Spread *spread, bool chooses_staging) {
+    const SpreadWeights *w = model->weights;
     Tiling tiling = tiling_of(model, spread);
     uint32_t all = braid_strands_of(spread->braid, UINT64_MAX);
-    Demands demands = {.instructions = START};
+    Demands demands = {.instructions = w->start};
     for (Sizes sizes = 0; sizes < SIZES_COUNT; sizes++) {
         demands.blocks[sizes] = product_over(tiling.steps[sizes], all & ~tiling.looped);
         demands.turns[sizes] = product_over(tiling.steps[sizes], tiling.looped);
     }
     demands.waits =
-        (1 + (model->depth - 1) * LATER_WAIT) * demands.turns[SIZES_LARGE] * passes_over(&tiling, all);
+        (1 + (model->depth - 1) * w->later_wait) * demands.turns[SIZES_LARGE] * passes_over(&tiling, all);
     demands.filled = product_over(tiling.filled, all);
     if (chooses_staging)
         spread->staged = 0;

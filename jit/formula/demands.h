@@ -4,8 +4,17 @@
 
 #include "jit/formula/layout.h"
 
+typedef struct {
+#define WEIGHT(name, value) double name;
+#include "jit/formula/weights.def"
+#undef WEIGHT
+} SpreadWeights;
+
+extern const SpreadWeights FITTED_SPREAD_WEIGHTS;
+
 // What does not change from one spread of a sweep to another.
 typedef struct {
+    const SpreadWeights *weights;
     const Chip *chip;
     const Probe *probe;
     double *bytes[SIZES_COUNT]; // by stream: that it must move

@@ -1,6 +1,6 @@
 // The cost model of spreads. It turns a block's demands into cycles for each part of a compute unit, and
-// takes the time to be a little more than the largest. Its constants, and those of demands.c, were fitted on
-// an H100.
+// takes the time to be a little more than the largest. Its weights, and those of demands.c, are in
+// weights.def.
 #ifndef WEFT_JIT_FORMULA_MODEL_H
 #define WEFT_JIT_FORMULA_MODEL_H
 
@@ -20,6 +20,7 @@ typedef struct {
     double score;               // lower is better
     double shares[SIZES_COUNT]; // of the speed of a plain copy of the same bytes
     double cycles[LIMIT_COUNT]; // for each block
+    double risk;                // the share of time that is added for what the compiler may do
     double blocks, instructions;
     int registers; // in a thread
     int resident;  // blocks on a compute unit
