@@ -160,15 +160,17 @@ _Noreturn void refuse_plan(Arena *arena) {
 
 // A text is never parsed, only matched, so whatever it names is a plan that the planner could have made.
 static Choice find_by_text(const Goal *goal, const char *text, size_t size) {
-    int count;
-    Plan *plans = plan_candidates(goal, GRAIN_FINE, &count);
-    *ARENA_PUSH(goal->nest->pool->arena, plans, count) = plan_plain(goal);
-    for (Plan *plan = plans; plan < plans + count; plan++)
-        for (plan->order = 0; plan->order < ORDER_COUNT; plan->order++) {
-            const char *own = plan_text(plan);
-            if (strlen(own) == size && memcmp(own, text, size) == 0)
-                return weigh(plan);
-        }
+    for (Grain grain = GRAIN_COARSE; grain <= GRAIN_FINE; grain++) {
+        int count;
+        Plan *plans = plan_candidates(goal, grain, &count);
+        *ARENA_PUSH(goal->nest->pool->arena, plans, count) = plan_plain(goal);
+        for (Plan *plan = plans; plan < plans + count; plan++)
+            for (plan->order = 0; plan->order < ORDER_COUNT; plan->order++) {
+                const char *own = plan_text(plan);
+                if (strlen(own) == size && memcmp(own, text, size) == 0)
+                    return weigh(plan);
+            }
+    }
     refuse_plan(goal->nest->pool->arena);
 }
 
