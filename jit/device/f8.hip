@@ -19,9 +19,11 @@ template <int MANTISSA, int BIAS, u32 TOP, bool FNUZ> struct F8 {
         return x != x ? (FNUZ ? 0x80 : 0x7f) : FNUZ && code == 0 ? 0 : code | sign;
     }
 
+#ifdef WEFT_AMD
+    typedef float Floats __attribute__((ext_vector_type(2)));
+#endif
 #if defined(WEFT_HARDWARE_F8) && defined(WEFT_AMD)
     // The instructions do not saturate, and the median drops a NaN.
-    typedef float Floats __attribute__((ext_vector_type(2)));
     WEFT_DEVICE float saturated(float x) {
         const float most = widen_magnitude<MANTISSA, BIAS>(TOP);
 #if defined(__gfx950__) && __clang_major__ >= 20
@@ -52,6 +54,19 @@ template <int MANTISSA, int BIAS, u32 TOP, bool FNUZ> struct F8 {
             auto both = MANTISSA == 3 ? __builtin_amdgcn_cvt_pk_f32_fp8(pair, false)
                                       : __builtin_amdgcn_cvt_pk_f32_bf8(pair, false);
             low = both[0], high = both[1];
+            return;
+        }
+#endif
+#ifdef WEFT_AMD
+        if constexpr (!FNUZ && MANTISSA == 2) { // the upper half of an f16
+            low = reinterpret<_Float16>((u16)(pair << 8)), high = reinterpret<_Float16>((u16)(pair & 0xff00));
+            return;
+        } else if constexpr (!FNUZ) {
+            // The code of a NaN reads as 480, which alone overflows in the second product. Infinity times 0 is a NaN.
+            const Floats x = Floats{reinterpret<float>((u32)(i8)pair << 20 & 0x87f00000),
+                                    reinterpret<float>((u32)(i8)(pair >> 8) << 20 & 0x87f00000)} * 0x1p120f;
+            const Floats huge = x * 0x1.2p119f;
+            low = __builtin_fmaf(huge[0], 0, x[0]), high = __builtin_fmaf(huge[1], 0, x[1]);
             return;
         }
 #endif

@@ -20,6 +20,9 @@ template <class To, Rounding ROUNDING, class Real> WEFT_DEVICE To saturate_one(R
     }
 #endif
     if (ROUNDING == NEAREST) x = nearest(x);
+#ifdef WEFT_AMD
+    if constexpr (sizeof(Real) == 4 && sizeof(To) <= 2) return (To)__builtin_amdgcn_fmed3f(x == x ? x : 0, LOW, HIGH);
+#endif
     bool above = x >= (Real)HIGH; // exact, or rounded up to the first number past the range
     Real inside = x < (Real)HIGH ? x : 0;
     To whole = (To)(inside > (Real)LOW ? inside : (Real)LOW);

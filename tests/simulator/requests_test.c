@@ -90,3 +90,29 @@ SIMULATED_TEST(requests, that_divide) {
                                          view("b", TYPES[i], count), "scale_op", "divide"));
     }
 }
+
+SIMULATED_TEST(requests, that_saturate_to_integers) {
+    static const char *const TYPES[] = {"i8", "u8", "i16", "u16", "i32"};
+    int count = inputs_count(element_type("f32"));
+    for (size_t i = 0; i < sizeof TYPES / sizeof *TYPES; i++)
+        check_with_hard_inputs(json_pack("{s:[{s:o, s:o}, {s:o, s:o, s:s}]}", "moves", "src",
+                                         view("a", "f32", count), "dst", view("b", TYPES[i], count), "src",
+                                         view("a", "f32", count), "dst", view("c", TYPES[i], count), "round",
+                                         "nearest"));
+}
+
+// The inputs have signalling NaNs, which AMD's instructions do not pass over.
+SIMULATED_TEST(requests, that_take_extremes_past_a_nan) {
+    enum { ROW = 8 };
+    static const char *const TYPES[] = {"bf16", "f16", "f32"};
+    static const char FORMULA[] = "most[r] = max_over(abs(x[8 * r + k]), k)\n"
+                                  "least[r] = min_over(x[8 * r + k], k)\n"
+                                  "clamped[8 * r + k] = min(max(x[8 * r + k], -1), 1)";
+    for (size_t i = 0; i < sizeof TYPES / sizeof *TYPES; i++) {
+        int count = inputs_count(element_type(TYPES[i])), rows = count / ROW;
+        check_with_hard_inputs(json_pack("{s:{s:i, s:i}, s:{s:o, s:o, s:o, s:o}, s:s}", "axes", "r", rows,
+                                         "k", ROW, "views", "x", view("x", TYPES[i], count), "most",
+                                         view("most", "f32", rows), "least", view("least", "f32", rows),
+                                         "clamped", view("clamped", "f32", count), "formula", FORMULA));
+    }
+}

@@ -35,7 +35,8 @@ template <class T> WEFT_DEVICE T lowest(T a, T b) {
 #if defined(WEFT_NVIDIA)
 WEFT_DEVICE float highest(float a, float b) { return fmaxf(a, b); }
 WEFT_DEVICE float lowest(float a, float b) { return fminf(a, b); }
-#elif defined(WEFT_AMD) // where a signalling NaN has to be made quiet first
+#elif defined(WEFT_AMD)
+// A signalling NaN has to be made quiet first. LLVM 22's fmaximum_num() forgets to where it joins three numbers.
 WEFT_DEVICE float highest(float a, float b) { return __builtin_fmaxf(__builtin_canonicalizef(a), __builtin_canonicalizef(b)); }
 WEFT_DEVICE float lowest(float a, float b) { return __builtin_fminf(__builtin_canonicalizef(a), __builtin_canonicalizef(b)); }
 #endif
