@@ -181,6 +181,10 @@ uint64_t cache_failed_reads(Cache *cache) {
     return cache->stores[DISK] ? db_failed_reads(store_db(cache->stores[DISK])) : 0;
 }
 
+bool cache_is_readable(Cache *cache, Error *error) {
+    return !cache->stores[DISK] || db_is_readable(store_db(cache->stores[DISK]), error);
+}
+
 bool cache_is_behind(Cache *cache) {
     return cache->has_strays || (cache->stores[DISK] && db_is_suspect(store_db(cache->stores[DISK])));
 }
@@ -251,7 +255,15 @@ static bool recover(Cache *cache) {
     return moved;
 }
 
+// With nothing waiting in memory, no write would show that the trouble of the start has ended.
+static void try_disk_again(Cache *cache) {
+    if (cache->stores[DISK] && cache->trouble.code && !cache->has_strays &&
+        store_prepare(cache->stores[DISK], &(Error){0}))
+        note_trouble(cache, NULL);
+}
+
 bool cache_flush(Cache *cache) {
+    try_disk_again(cache);
     bool wrote = cache->has_strays && recover(cache);
     for (int i = 0; i < STORE_COUNT; i++)
         wrote |= cache->stores[i] && store_flush(cache->stores[i]);
@@ -324,7 +336,7 @@ bool cache_verify(Cache *cache, AuditCounts *counts, Error *error) {
     for (int i = 0; i < STORE_COUNT; i++)
         if (cache->stores[i])
             audit_verify(cache->stores[i], counts);
-    return !cache->stores[DISK] || counts->damaged || db_is_readable(store_db(cache->stores[DISK]), error);
+    return counts->damaged || cache_is_readable(cache, error);
 }
 
 bool cache_prune(Cache *cache, const Pruning *pruning, size_t *removed, Error *error) {

@@ -59,6 +59,9 @@ void cache_refresh(Cache *cache);
 // How often the disk's file could not be read. Each such read passed for a miss, or for the end of a table.
 uint64_t cache_failed_reads(Cache *cache);
 
+// False if the folder has a file that is refused or cannot be opened, whose entries then seem not to exist.
+bool cache_is_readable(Cache *cache, Error *error);
+
 // Whether cache_flush() has more to do than note uses: entries wait in memory, or a read has met damage.
 bool cache_is_behind(Cache *cache);
 

@@ -4,6 +4,7 @@
 #include "client/status.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 
 // A call whose reply says no more than "ok". It takes over the call's fields.
 static bool tell(Channel *channel, const Query *call, Error *error) {
@@ -26,8 +27,27 @@ static bool begin_export(Channel *channel, const Words *targets, Error *error) {
     return tell(channel, &(Query){.method = "export_begin", .fields = fields}, error);
 }
 
+static bool has_target(const json_t *ids, const char *name) {
+    Target target;
+    for (size_t i = 0; i < json_array_size(ids) && target_parse(name, &target, &(Error){0}); i++) {
+        const char *id = json_string_value(json_array_get(ids, i));
+        if (id && (target_serves(id, target.id) || target_serves(target.id, id)))
+            return true;
+    }
+    return false;
+}
+
+// A bundle may be meant for other releases, or have each request for only some of its targets.
+static void warn_of_gaps(const Job *job, const json_t *current, const Words *targets) {
+    if (current && !targets->count && !json_array_size(current))
+        report_warning(job->place, "only other releases' kernels are cached, which this one does not serve");
+    for (int i = 0; current && i < targets->count; i++)
+        if (!has_target(current, targets->items[i]))
+            report_warning(job->place, "no kernel of this release is cached for %s", targets->items[i]);
+}
+
 // A request that is asked for and missing fails the export: on a node with no compiler it would be too late.
-static bool select_requests(Channel *channel, const Jobs *jobs, Error *error) {
+static bool select_requests(Channel *channel, const Jobs *jobs, const Words *targets, Error *error) {
     int missing = 0;
     for (const Job *job = jobs->items; job != jobs->items + jobs->count; job++) {
         WireMessage reply;
@@ -38,6 +58,8 @@ static bool select_requests(Channel *channel, const Jobs *jobs, Error *error) {
             missing++;
             fail(error, ERROR_NOT_CACHED, NULL, "not in the cache");
             report_error(job->place, error);
+        } else {
+            warn_of_gaps(job, json_object_get(reply.json, "current_targets"), targets);
         }
         wire_message_free(&reply);
     }
@@ -45,6 +67,12 @@ static bool select_requests(Channel *channel, const Jobs *jobs, Error *error) {
            fail(error, ERROR_NOT_CACHED, NULL,
                 "nothing was exported, as the cache lacks %d of the requests; `weft warm` compiles them",
                 missing);
+}
+
+// Such as yesterday's backup, which an export for a mistyped target must not replace.
+static bool holds_entries(const char *path, size_t empty_size) {
+    struct stat status;
+    return stat(path, &status) == 0 && (size_t)status.st_size > empty_size;
 }
 
 static bool receive_bundle(Channel *channel, const char *path, Error *error) {
@@ -56,9 +84,14 @@ static bool receive_bundle(Channel *channel, const char *path, Error *error) {
             fwrite(reply.data, 1, reply.data_size, output.stream);
         bool done = json_is_true(json_object_get(reply.json, "done"));
         long long entries = number_in(reply.json, "entries"), plans = number_in(reply.json, "tuned_plans");
+        size_t size = reply.data_size;
         wire_message_free(&reply);
         if (!done)
             continue;
+        if (entries + plans == 0 && holds_entries(output.final, size)) {
+            fail(error, ERROR_NOT_CACHED, NULL, "there is nothing to export, so %s is left as it is", path);
+            break;
+        }
         FILE *summary = output.stream == stdout ? stderr : stdout;
         if (!file_commit(&output, error))
             return false;
@@ -75,7 +108,8 @@ static bool export_bundle(const Arguments *arguments, const Jobs *jobs, Error *e
     Channel channel;
     if (!service_connect(&arguments->options, &channel, error))
         return false;
-    bool ok = begin_export(&channel, &arguments->targets, error) && select_requests(&channel, jobs, error) &&
+    bool ok = begin_export(&channel, &arguments->targets, error) &&
+              select_requests(&channel, jobs, &arguments->targets, error) &&
               receive_bundle(&channel, arguments->operands.items[0], error);
     channel_close(&channel);
     return ok;
@@ -92,6 +126,8 @@ int command_cache_export(const Arguments *arguments) {
 }
 
 static bool send_bundle(Channel *channel, const char *bundle, size_t size, Error *error) {
+    if (size == 0)
+        return fail(error, ERROR_INVALID_ARGUMENT, NULL, "the file is empty, so it is not a bundle");
     for (size_t sent = 0; sent < size; sent += WIRE_MAX_CALL_DATA) {
         size_t part = size - sent < WIRE_MAX_CALL_DATA ? size - sent : WIRE_MAX_CALL_DATA;
         json_t *fields = json_pack("{sI}", "data_size", (json_int_t)part);
@@ -106,6 +142,9 @@ static bool send_bundle(Channel *channel, const char *bundle, size_t size, Error
     if (number_in(reply.json, "other_generator"))
         printf("%lld of them were made by another release of weft\n",
                number_in(reply.json, "other_generator"));
+    if (number_in(reply.json, "replaced_plans"))
+        report_warning(NULL, "the bundle's tuned plans replace %lld others that this cache had",
+                       number_in(reply.json, "replaced_plans"));
     wire_message_free(&reply);
     return true;
 }

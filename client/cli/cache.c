@@ -55,6 +55,8 @@ int command_cache_ls(const Arguments *arguments) {
         if (!service_ask(&arguments->options, "cache_list", fields, NULL, &reply, &error))
             return report_error(NULL, &error);
         const json_t *entries = json_object_get(reply.json, "entries");
+        if (*text_in(reply.json, "unread"))
+            report_warning(NULL, "the cache's file is not listed: %s", text_in(reply.json, "unread"));
         if (is_first && json_array_size(entries) && !arguments->requests && !arguments->json)
             printf("%-18s  %-23s %8s  %-16s  %-10s%s\n", "key", "target", "bytes", "last used", "origin",
                    "name");

@@ -81,7 +81,7 @@ static void compare_options(Checkup *checkup, const json_t *hello) {
     }
 }
 
-static void check_cache(Checkup *checkup) {
+void checkup_cache(Checkup *checkup) {
     Error error;
     WireMessage reply;
     if (!service_call(checkup->options, &(Query){.method = "stats"}, &reply, &error)) {
@@ -136,7 +136,6 @@ bool checkup_daemon(Checkup *checkup) {
                          : "Restart it from this release, or let this client start its own (WEFT_AUTOSTART)");
     compare_options(checkup, hello);
     wire_message_free(&reply);
-    check_cache(checkup);
     checkup->knows_compilers = !channel.omits_toolchain;
     return true;
 }

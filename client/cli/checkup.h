@@ -20,5 +20,6 @@ void checkup_machine(void);
 bool checkup_daemon(Checkup *checkup);
 void checkup_gpus(Checkup *checkup);
 void checkup_compilers(Checkup *checkup);
+void checkup_cache(Checkup *checkup);
 
 #endif

@@ -50,6 +50,9 @@ static inline const char *text_in(const json_t *object, const char *field) {
 // Prints an error on standard error, after `place` unless that is NULL, and returns the fitting exit status.
 int report_error(const char *place, const Error *error);
 
+// Prints on standard error what the user should know, though the command goes on.
+void report_warning(const char *place, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
 // The status of a command that went on after failures: a bad request gives 2 only if nothing else went wrong.
 int report_worse(int status, int other);
 

@@ -64,6 +64,8 @@ int command_doctor(const Arguments *arguments) {
     bool ok = checkup_daemon(&checkup);
     checkup_gpus(&checkup);
     checkup_compilers(&checkup);
+    if (ok) // after the compiles, whose writes show whether there is room
+        checkup_cache(&checkup);
     Error error;
     Device device;
     if (!report_choose_device(&arguments->options, true, &device, &error)) {

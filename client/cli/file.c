@@ -57,6 +57,24 @@ bool file_create(const char *path, Output *output, Error *error) {
     return output->stream || fail(error, ERROR_IO, NULL, "cannot write %s: %m", path);
 }
 
+// The file need not exist. False for a stream or a device, which takes one output after another.
+static bool resolve_output(const char *path, char resolved[2 * PATH_MAX]) {
+    struct stat status;
+    char copy[PATH_MAX], folder[PATH_MAX];
+    if (strcmp(path, "-") == 0)
+        return false;
+    if (stat(path, &status) == 0)
+        return S_ISREG(status.st_mode) && realpath(path, resolved);
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    snprintf(copy, sizeof copy, "%.*s.", (int)(name - path), path);
+    return realpath(copy, folder) && snprintf(resolved, 2 * PATH_MAX, "%s/%s", folder, name) > 0;
+}
+
+bool file_is_same_output(const char *first, const char *second) {
+    char a[2 * PATH_MAX], b[2 * PATH_MAX];
+    return resolve_output(first, a) && resolve_output(second, b) && strcmp(a, b) == 0;
+}
+
 bool file_commit(Output *output, Error *error) {
     bool ok = fflush(output->stream) == 0 && !ferror(output->stream);
     ok = (output->stream == stdout || fclose(output->stream) == 0) && ok;

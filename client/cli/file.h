@@ -19,6 +19,9 @@ typedef struct {
 
 bool file_create(const char *path, Output *output, Error *error);
 
+// Whether an output to one of these paths would replace that to the other.
+bool file_is_same_output(const char *first, const char *second);
+
 // Either one closes the output.
 bool file_commit(Output *output, Error *error);
 void file_discard(Output *output);

@@ -1,6 +1,7 @@
 // What the commands print. Text from users or the daemon is escaped, so that it cannot steer a terminal.
 #include "client/cli/command.h"
 
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -35,6 +36,15 @@ int report_error(const char *place, const Error *error) {
     bool is_users = error->code == ERROR_INVALID_REQUEST || error->code == ERROR_INVALID_ARGUMENT ||
                     error->code == ERROR_UNKNOWN_TARGET;
     return is_users ? EXIT_USAGE : EXIT_FAILURE;
+}
+
+void report_warning(const char *place, const char *format, ...) {
+    Error warning = {.code = ERROR_IO, .path = "warning"};
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(warning.message, sizeof warning.message, format, arguments);
+    va_end(arguments);
+    report_error(place ? place : "weft", &warning);
 }
 
 int report_worse(int status, int other) {

@@ -53,6 +53,10 @@ static bool assign_paths(Run *run, const Words *words, bool is_output, Error *er
         if (*path)
             return fail(error, ERROR_INVALID_ARGUMENT, option, "`%.*s` is given twice", (int)(equals - word),
                         word);
+        for (int other = 0; is_output && other < run->count; other++)
+            if (run->operands[other].output && file_is_same_output(run->operands[other].output, equals + 1))
+                return fail(error, ERROR_INVALID_ARGUMENT, option, "two buffers would be written to %s",
+                            equals + 1);
         *path = equals + 1;
     }
     return true;

@@ -60,6 +60,21 @@ static int report_outcome(const Warming *warming, int number, const Device **fau
     return report_error(place, error);
 }
 
+static void warn_if_not_kept(const weft_options *options, int compiled) {
+    WireMessage reply;
+    if (!compiled || !service_call(options, &(Query){.method = "stats"}, &reply, &(Error){0}))
+        return;
+    const json_t *stats = json_object_get(reply.json, "stats");
+    const char *note = text_in(stats, "cache_note");
+    if (json_is_false(json_object_get(stats, "cache_writable")))
+        report_warning(NULL, "these kernels end with the daemon: %s",
+                       *note ? note : "there is no cache folder");
+    if (number_in(stats, "evictions") && number_in(stats, "entries") < compiled)
+        report_warning(NULL, "the cache has room for only %lld of them; raise --cache-size",
+                       number_in(stats, "entries"));
+    wire_message_free(&reply);
+}
+
 static int follow(const Warming *warming, Pipeline *pipeline, int total) {
     bool shows_progress = isatty(STDERR_FILENO);
     int status = warming->jobs.status, compiled = 0, cached = 0, failed = warming->jobs.bad;
@@ -79,6 +94,7 @@ static int follow(const Warming *warming, Pipeline *pipeline, int total) {
     }
     fflush(stderr);
     printf("%d compiled, %d already cached, %d failed\n", compiled, cached, failed);
+    warn_if_not_kept(&warming->options, compiled);
     return status;
 }
 

@@ -132,6 +132,18 @@ static void unpin(void) {
     sched_setaffinity(0, sizeof cores, &cores);
 }
 
+// What one client chose for itself must not hold for the others' compiles.
+static void shed_clients_settings(void) {
+    static const int RESOURCES[] = {RLIMIT_AS, RLIMIT_CPU, RLIMIT_DATA, RLIMIT_FSIZE, RLIMIT_NPROC};
+    for (size_t i = 0; i < sizeof RESOURCES / sizeof *RESOURCES; i++) {
+        struct rlimit limit;
+        if (getrlimit(RESOURCES[i], &limit) == 0)
+            setrlimit(RESOURCES[i], &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    }
+    unsetenv("LD_PRELOAD");
+    unsetenv("LD_AUDIT");
+}
+
 bool process_detach(Error *error) {
     process_close_from(STDERR_FILENO + 1);
     int nothing = open("/dev/null", O_RDWR), ends[2];
@@ -148,6 +160,7 @@ bool process_detach(Error *error) {
     setsid();
     leave_folder();
     unpin();
+    shed_clients_settings();
     return true;
 }
 

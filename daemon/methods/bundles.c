@@ -12,11 +12,11 @@ enum { PIECE_SIZE = 256 << 10, MOST_TARGETS = 64 };
 typedef struct BundleStream {
     bool busy; // a serial queue is using it
     Call *call;
+    Error error;
     // An import:
     int file; // -1 for an export
     uint64_t size;
     Bytes piece;
-    Error error;
     // An export:
     Target *targets;
     size_t target_count;
@@ -118,9 +118,15 @@ void bundles_export_select(Call *call) {
         return;
     json_int_t count = 0;
     CacheCursor cursor = {.table = TABLE_RECORD, .key = call->request_key, .within_half = true};
-    for (Entry entry; cache_next(call->daemon->cache, &cursor); entry_free(&entry))
-        count += cache_get_record(call->daemon->cache, &cursor.key, &entry) &&
-                 is_chosen_target(stream, entry.record.target);
+    json_t *current = json_array();
+    for (Entry entry; cache_next(call->daemon->cache, &cursor); entry_free(&entry)) {
+        if (!cache_get_record(call->daemon->cache, &cursor.key, &entry) ||
+            !is_chosen_target(stream, entry.record.target))
+            continue;
+        count++;
+        if (strcmp(entry.record.generator, JIT_GENERATOR) == 0)
+            json_array_append_new(current, wire_string(entry.record.target));
+    }
     stream->selects = true;
     CacheCursor tunings = {.table = TABLE_TUNING, .key = call->request_key, .within_half = true};
     // Only requests that the cache knows are kept, which bounds the tree.
@@ -130,7 +136,7 @@ void bundles_export_select(Call *call) {
         *key = call->request_key;
         must(tsearch(key, &stream->requests, key_compare));
     }
-    call_reply(call, json_pack("{s:I}", "entries", count));
+    call_reply(call, json_pack("{s:I, s:o}", "entries", count, "current_targets", current));
 }
 
 static void export_item(BundleStream *stream, Cache *cache, const Key *key) {
@@ -163,6 +169,8 @@ static void make_piece(void *context) {
         } else if (stream->cursor.table == TABLE_RECORD) {
             stream->cursor = (CacheCursor){.table = TABLE_TUNING};
         } else {
+            if (!stream->selects) // else the client was told of each request
+                cache_is_readable(cache, &stream->error);
             bundle_finish(&stream->writer);
             stream->written = true;
         }
@@ -176,11 +184,13 @@ static void make_piece(void *context) {
 static void send_piece(void *context) {
     BundleStream *stream = context;
     Call *call = stream->call;
-    if (cache_failed_reads(call->daemon->cache) != stream->failed_reads) {
+    Error error = stream->error;
+    if (cache_failed_reads(call->daemon->cache) != stream->failed_reads)
+        fail(&error, ERROR_IO, NULL, "run `weft cache verify`");
+    if (error.code) {
         end_stream(call->connection);
-        call_refuse(
-            call, ERROR_IO, NULL,
-            "nothing was exported, since part of the cache could not be read; run `weft cache verify`");
+        call_refuse(call, ERROR_IO, NULL,
+                    "nothing was exported, since part of the cache could not be read; %s", error.message);
         return;
     }
     Bytes piece = stream->piece;
@@ -265,11 +275,30 @@ static json_t *count_contents(const Bundle *bundle) {
                      foreign);
 }
 
+// Tuned plans for which the bundle has another.
+static json_int_t count_replaced(Cache *cache, const Bundle *bundle) {
+    json_int_t count = 0;
+    for (const BundleItem *item = bundle->items; item < bundle->items + bundle->count; item++) {
+        Bytes own_bytes = {0}, new_bytes = {0};
+        Tuning own, new;
+        count += item->table == TABLE_TUNING && cache_get(cache, TABLE_TUNING, &item->key, &own_bytes) &&
+                 bundle_get(bundle, TABLE_TUNING, &item->key, &new_bytes) &&
+                 tuning_decode(&own_bytes, &own) && tuning_decode(&new_bytes, &new) && *own.plan &&
+                 strcmp(own.plan, new.plan) != 0;
+        bytes_free(&own_bytes);
+        bytes_free(&new_bytes);
+    }
+    return count;
+}
+
 static json_t *import(Call *call, Error *error) {
     Bundle bundle;
     if (!bundle_open(call->progress.file, &bundle, error))
         return NULL;
+    json_int_t replaced = count_replaced(call->daemon->cache, &bundle);
     json_t *counts = cache_import(call->daemon->cache, &bundle, error) ? count_contents(&bundle) : NULL;
+    if (counts)
+        json_object_set_new(counts, "replaced_plans", json_integer(replaced));
     bundle_close(&bundle);
     return counts;
 }

@@ -47,6 +47,9 @@ static json_t *list_page(Call *call, Error *error) {
     if (!after)
         cache_flush(cache); // for the times of use
     json_t *entries = json_array(), *page = json_pack("{s:o}", "entries", entries);
+    Error unread;
+    if (!after && !cache_is_readable(cache, &unread))
+        json_object_set_new(page, "unread", wire_string(unread.message));
     for (size_t bytes = 0; json_array_size(entries) < PAGE_ENTRIES && bytes < PAGE_BYTES;) {
         Entry entry;
         if (!cache_next(cache, &cursor))

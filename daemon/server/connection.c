@@ -394,7 +394,7 @@ void connections_open(Daemon *daemon, Receiver receiver) {
     TAILQ_INIT(&set->ready);
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
-    size_t spare = 48 + 2 * daemon->options.workers;
+    size_t spare = 60 + 2 * daemon->options.workers;
     set->most = limit.rlim_cur > 2 * spare ? limit.rlim_cur - spare : limit.rlim_cur / 2;
     set->most = set->most < MOST_CONNECTIONS ? set->most : MOST_CONNECTIONS;
     uv_idle_init(&daemon->loop, &set->idle);

@@ -1,5 +1,6 @@
 #include "daemon/workers/pool.h"
 
+#include "daemon/base/libraries.h"
 #include "daemon/workers/worker.h"
 #include "protocol/base/json_text.h"
 #include "protocol/wire/paths.h"
@@ -45,6 +46,7 @@ struct Worker {
 struct Pool {
     uv_loop_t *loop;
     const Options *options;
+    Libraries libraries;
     char *folder;                           // holds the workers' own
     TAILQ_HEAD(WorkerList, Worker) workers; // the most recently released first
     size_t running, reserved;               // `running` does not count the retired
@@ -56,6 +58,7 @@ Pool *pool_new(uv_loop_t *loop, const Options *options, void (*vacancy)(void *co
     Pool *pool = NEW(Pool);
     *pool = (Pool){.loop = loop, .options = options, .vacancy = vacancy, .context = context};
     TAILQ_INIT(&pool->workers);
+    libraries_keep(&pool->libraries);
     // Beside the socket, under its lock: so whatever a dead daemon left there can go.
     pool->folder = must(asprintf(&pool->folder, "%s.work", options->socket) < 0 ? NULL : pool->folder);
     worker_remove_folder(pool->folder);
@@ -226,19 +229,25 @@ static void on_read(uv_stream_t *pipe, ssize_t size, const uv_buf_t *buffer) {
 // always the daemon's.
 static int spawn(Worker *worker) {
     char *arguments[] = {"weftd", WORKER_FLAG, worker->folder, NULL};
-    uv_stdio_container_t channels[WORKER_FD + 1] = {
+    uv_stdio_container_t channels[WORKER_FD + 1 + MOST_LIBRARIES] = {
         [STDERR_FILENO] = {.flags = UV_INHERIT_FD, .data.fd = STDERR_FILENO},
         [WORKER_FD] = {.flags = UV_CREATE_PIPE | UV_READABLE_PIPE | UV_WRITABLE_PIPE,
                        .data.stream = (uv_stream_t *)&worker->pipe},
     };
+    int lost[MOST_LIBRARIES], lost_count = libraries_lost(&worker->pool->libraries, lost);
+    for (int i = 0; i < lost_count; i++)
+        channels[WORKER_FD + 1 + i] = (uv_stdio_container_t){.flags = UV_INHERIT_FD, .data.fd = lost[i]};
+    char **environment = worker->toolchain->environment;
+    char **preloading = lost_count ? libraries_preload(environment, WORKER_FD + 1, lost_count) : NULL;
     uv_process_options_t options = {.file = "/proc/self/exe",
                                     .args = arguments,
-                                    .env = worker->toolchain->environment,
+                                    .env = preloading ? preloading : environment,
                                     .flags = UV_PROCESS_DETACHED,
                                     .stdio = channels,
-                                    .stdio_count = WORKER_FD + 1,
+                                    .stdio_count = WORKER_FD + 1 + lost_count,
                                     .exit_cb = on_worker_exit};
     int status = uv_spawn(worker->pool->loop, &worker->process, &options);
+    free(preloading);
     return status ? status : uv_read_start((uv_stream_t *)&worker->pipe, lend_buffer, on_read);
 }
 
@@ -375,4 +384,5 @@ void pool_close(Pool *pool) {
         worker_remove_folder(worker->folder);
     }
     worker_remove_folder(pool->folder);
+    libraries_close(&pool->libraries);
 }

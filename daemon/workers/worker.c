@@ -1,6 +1,7 @@
 #include "daemon/workers/worker.h"
 
 #include "cache/record.h"
+#include "daemon/base/libraries.h"
 #include "daemon/base/process.h"
 #include "jit/jit.h"
 #include "protocol/base/json_text.h"
@@ -231,6 +232,7 @@ int worker_main(const char *folder) {
     prctl(PR_SET_PDEATHSIG, SIGCONT); // so that even a stopped worker notices
     fcntl(WORKER_FD, F_SETFD, FD_CLOEXEC);
     process_close_from(WORKER_FD + 1);
+    libraries_end_preload();
     Error trouble, error;
     bool isolated = compiler_isolate(folder, &trouble);
     pthread_t watcher;

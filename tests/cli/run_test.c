@@ -55,6 +55,7 @@ Test(run, misuse_is_named_and_touches_no_output) {
         {"--var N=3 --in src=absent", "src: cannot read absent"},
         {"--var N=3 --in source=in", "no buffer `source`"},
         {"--var N=3 --in src=in --in src=in", "given twice"},
+        {"--var N=3 --in src=in --out src=./out", "two buffers would be written to ./out"},
         {"--var N=3 --in src=in --misalign -1", "--misalign: expected a whole number"},
         {"--var N=3 --in src=in --target gfx", "gfx"},
         {"--var N=3 --in src=in --graph", "--graph is not an option"},
@@ -65,6 +66,7 @@ Test(run, misuse_is_named_and_touches_no_output) {
     for (size_t i = 0; i < sizeof CASES / sizeof *CASES; i++)
         fixture_expect(text_of("weft run r.json --out dst=out %s", CASES[i][0]), 2, CASES[i][1]);
     cr_assert_str_eq(file_read("out", NULL), "precious");
+    fixture_expect("weft run r.json --var N=3 --in src=in --out dst=new --out src=./new", 2, "two buffers");
     fixture_expect("weft run r.json --target host --var N=3 --in src=in --out dst=/dev/full", 1,
                    "cannot write /dev/full");
 }

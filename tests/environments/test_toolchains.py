@@ -219,3 +219,14 @@ def test_a_pinned_rank_starts_a_daemon_for_the_whole_job(weft):
     weft("stats", under=["taskset", "-c", min(cores)])
     words = weft("doctor", "--target", "none", check=False).stdout.partition(", pid ")[2].split()
     assert os.sched_getaffinity(int(words[0].rstrip(","))) >= cores and int(words[1]) >= min(len(cores), 8)
+
+
+def test_what_the_first_client_preloads_is_not_the_others_compiler(weft, compiler_for):
+    rocm6 = installed("WEFT_TEST_ROCM6")
+    weft("stats", LD_PRELOAD=rocm6 / "lib/libhiprtc.so.6", ASAN_OPTIONS="verify_asan_link_order=0")
+    assert str(rocm6) not in compiler_for("gfx90a")
+
+
+def test_the_first_clients_soft_limits_are_lifted(weft, compiler_for):
+    weft("stats", under=["sh", "-c", 'ulimit -S -f 8; exec "$@"', "sh"])
+    assert compiler_for("host")

@@ -91,3 +91,15 @@ def test_it_compiles_with_a_compiler_from_a_wheel(target, compiler, venv, run, r
     assert Path("code").read_bytes()[18] == {"sm_90": EM_CUDA, "gfx942": EM_AMDGPU}[target]
     listing = run(venv / "bin/weft", "cache", "ls", "--json").stdout
     assert listing.count("\n") == 1 and str(site_of(venv)) in listing
+
+
+def test_a_daemon_outlives_the_environment_that_started_it(venv, run, new_request):
+    def pid():
+        return re.search(r"pid (\d+)", run(venv / "bin/weft", "doctor", "--target", "host").stdout)[1]
+
+    site = shutil.copytree(site_of(venv), "another")
+    run(f"{site}/weft/bin/weftd", "--autostart")
+    shutil.rmtree(site)
+    first = pid()
+    run(venv / "bin/weft", "compile", new_request(), "--target", "host", "-o", "code")
+    assert pid() == first and Path(f"/proc/{first}/exe").readlink().name == "weftd (deleted)"
