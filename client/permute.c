@@ -56,9 +56,12 @@ static bool read_extents(const weft_tensor *given, const Tensor *like, Tensor *t
         int shared = like ? find_mode(like, like->rank, mode) : -1;
         if (find_mode(tensor, i, mode) >= 0)
             return REFUSE(tensor, error, "it has the mode %s twice", label(mode).text);
+        if (!given->extents && !like)
+            return REFUSE(tensor, error, "`extents` is NULL");
         if (!given->extents && shared < 0)
-            return REFUSE(tensor, error, "`extents` is NULL%s%s", like ? ", and A lacks its mode " : "",
-                          like ? label(mode).text : "");
+            return REFUSE(tensor, error,
+                          "A lacks its mode %s. If A is to be repeated along it, give `extents`",
+                          label(mode).text);
         int64_t extent = tensor->extents[i] = given->extents ? given->extents[i] : like->extents[shared];
         if (extent < 0)
             return REFUSE(tensor, error, "the extent of mode %s is %" PRId64, label(mode).text, extent);
@@ -128,6 +131,8 @@ static bool read_permutation(const weft_tensor *a, const weft_tensor *b, uint32_
     if (is_complex(&source) && !is_complex(&p->b))
         return REFUSE(&p->b, error, "it is %s, which cannot hold A's complex values",
                       DTYPES[p->b.dtype].name);
+    if (source.dtype == DTYPE_U64 && is_complex(&p->b)) // that takes a formula, whose integers have a sign
+        return REFUSE(&p->b, error, "u64 cannot be converted to %s", DTYPES[p->b.dtype].name);
     if (!is_complex(&source))
         p->flags &= ~(uint32_t)WEFT_CONJUGATE;
     p->a = p->b;

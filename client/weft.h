@@ -347,13 +347,14 @@ enum {
     WEFT_ROW_MAJOR = 1 << 8,    // a packed tensor's last mode is its fastest
     WEFT_COLUMN_MAJOR = 1 << 9, // its first is, as in hipTensor, cuTENSOR, cuTT and Fortran
     WEFT_WITH_ALPHA = 1 << 10,  // alpha may be other than 1. Types must be real or complex
-    WEFT_WITH_BETA = 1 << 11,   // so may it, and beta other than 0. The rank is at most 32
+    WEFT_WITH_BETA = 1 << 11,   // so may it, and beta other than 0
     WEFT_CONJUGATE = 1 << 12,   // A is conjugated, if it is complex
     WEFT_IN_PLACE = 1 << 13,    // A and B are one tensor, of which two modes of equal extent are exchanged
     WEFT_INTERLEAVED = 1 << 14 // their spans may overlap, as two blocks of a matrix do. They share no element
 };
 
-// As weft_compile(). The kernel's buffers are "A" and "B".
+// As weft_compile(). The kernel's buffers are "A" and "B". The rank is at most 32 with a beta, and where
+// a complex B is more than a copy.
 WEFT_API weft_status weft_compile_permute(const weft_tensor *a, const weft_tensor *b, uint32_t flags,
                                           const weft_options *options, weft_kernel **kernel,
                                           weft_error *error);

@@ -296,7 +296,9 @@ const char *clash_advice(Arena *arena, const Use *writer, const Use *other) {
                             "; the store depends on the axis %s, which its subscripts lack: reduce over it",
                             spelling_show(graph->axes[__builtin_ctzll(unplaced)].name).text);
     if (!other->store && writer->move == other->move && other->operand >= 0)
-        return writer->move->is_formula ? "; in place, a read needs the view and the subscripts of the store"
-                                        : "; in place, a copy needs two equal views";
+        return writer->move->is_formula
+                   ? "; in place, a read needs the view and the subscripts of the store"
+                   : "; in place, a copy needs two equal views, or must be alone and exchange two dimensions "
+                     "whose length is one number or one variable, of a type that is not packed";
     return "";
 }

@@ -177,6 +177,7 @@ Test(permute, names_what_is_wrong_with_the_tensors) {
         {a, {.strides = (int64_t[]){1, -3}}, WEFT_ROW_MAJOR, "B", "negative"},
         {a, {.dtype = "i32"}, WEFT_ROW_MAJOR | WEFT_WITH_ALPHA, "B", "real or complex types, not i32"},
         {{"c64", 2, extents, NULL, NULL}, {.dtype = "f32"}, WEFT_ROW_MAJOR, "B", "cannot hold A's complex"},
+        {{"u64", 2, extents, NULL, NULL}, {.dtype = "c128"}, WEFT_ROW_MAJOR, "B", "u64 cannot be converted"},
         {{"f33", 2, extents, NULL, NULL}, b, WEFT_ROW_MAJOR, "A", "f33"},
         {{"f32", 65, extents, NULL, NULL}, b, WEFT_ROW_MAJOR, "A", "rank is 65"},
         {{"f32", 2, NULL, NULL, NULL}, b, WEFT_ROW_MAJOR, "A", "`extents` is NULL"},
