@@ -118,6 +118,17 @@ int plan_period(const Plan *plan, int *axes) {
     return plan->threads % period ? period : 1;
 }
 
+int plan_digits_in_an_element(const Plan *plan) {
+    int digits = 0, kept_axes;
+    plan_period(plan, &kept_axes);
+    for (int64_t k = 0, inner = 1; k < plan->run_axes - 1; k++) {
+        inner *= plan->extent[k];
+        digits += k >= kept_axes &&
+                  (plan->edges != EDGES_WHOLE || (inner % plan->width != 0 && plan->width % inner != 0));
+    }
+    return digits;
+}
+
 int plan_rows(const Plan *plan) {
     const Goal *goal = plan->goal;
     int rows = 1;

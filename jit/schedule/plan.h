@@ -96,6 +96,9 @@ int64_t plan_most_tiles(const Plan *plan);
 // the threads to keep; 1 if that would save no division. `axes` gets their number.
 int plan_period(const Plan *plan, int *axes);
 
+// How many divisions it takes to find an element of an item from its place in the run, at each step.
+int plan_digits_in_an_element(const Plan *plan);
+
 int plan_rows(const Plan *plan);
 const char *plan_schedule(const Plan *plan);
 

@@ -20,6 +20,7 @@ enum {
     LONG_RUN = 16 << 10,
     LONG_MERGE = 2 << 10, // in elements: the last tile along these wastes little
     FEW_SHARES = 6,
+    SHARING_ROWS = 4,
     MOST_ITEM_BYTES = 128,
     MOST_ITEM_NODES = 1536, // bounds the code for a long chain, which is repeated for each element of an item
 };
@@ -159,7 +160,13 @@ static bool item_fits(const Lister *l, int elements) {
     return elements <= l->most_elements && elements * size <= MOST_ITEM_BYTES;
 }
 
-// Several rows at a time pay where they are neighbours in the source: one load then serves them all.
+static bool needs_divisions(Plan plan) {
+    plan.threads = 2 * DEFAULT_THREADS; // the most that could keep them out of the loop
+    return plan_digits_in_an_element(&plan);
+}
+
+// Several rows at a time pay where they are neighbours in the source: one load then serves them all. They
+// also pay where each element of a row needs a division, which then serves them all.
 static void add_depths(Lister *l, Plan plan) {
     void (*next)(Lister *, Plan) = plan.staged ? add_loads : add_blocks;
     add_edges(l, plan, next);
@@ -169,12 +176,15 @@ static void add_depths(Lister *l, Plan plan) {
         if (axis < plan.run_axes)
             continue;
         int64_t gap = saturating_product(l->nest->axes[axis].stride[SRC], size), extent = plan.extent[axis];
-        for (plan.depth = 2; gap && gap < VECTOR_BYTES && item_fits(l, plan.depth * plan.width);
-             plan.depth++) {
+        bool is_near = gap && gap < VECTOR_BYTES;
+        bool divides = l->grain == GRAIN_FINE && plan.staged && needs_divisions(plan);
+        for (plan.depth = 2; (is_near || divides) && item_fits(l, plan.depth * plan.width); plan.depth++) {
             int64_t bytes = plan.depth * gap;
             bool fills = bytes == VECTOR_BYTES || (plan.staged && bytes == 4);
-            if (rows % plan.depth == 0 &&
-                (fills || (plan.depth == extent && spans_axis(l->nest, axis, plan.depth))))
+            bool shares_loads =
+                is_near && (fills || (plan.depth == extent && spans_axis(l->nest, axis, plan.depth)));
+            bool shares_divisions = divides && plan.depth == SHARING_ROWS && extent % plan.depth == 0;
+            if (rows % plan.depth == 0 && (shares_loads || shares_divisions))
                 add_edges(l, plan, next);
         }
         break;

@@ -32,7 +32,7 @@ static const double TOLERATED_CONFLICTS = 1.7, CONFLICT_SHARE = 0.5;
 // There it is also held to limits, unless every other plan is far worse. Instructions count once for each
 // lane: an MI300X has 8.6 for a byte at nine tenths of its bandwidth. They matter only with many tiles for
 // each unit.
-static const double MOST_CONFLICTS = 1.95, MOST_INSTRUCTIONS_A_BYTE = 5.6, BREACH_SHARE = 0.1, MANY_TILES = 8;
+static const double MOST_CONFLICTS = 1.98, MOST_INSTRUCTIONS_A_BYTE = 5.6, BREACH_SHARE = 0.1, MANY_TILES = 8;
 
 static double farness(const double *w, const Stretch *stretch, double tile_bytes) {
     double bytes = stretch->distance * tile_bytes;

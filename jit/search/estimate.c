@@ -49,18 +49,6 @@ static double elements_in_a_load(const Plan *plan, const Geometry *geometry) {
                   1);
 }
 
-// How many divisions it takes to find an element of an item from its place in the run, at each step.
-static double digits_in_an_element(const Plan *plan) {
-    int digits = 0, kept_axes;
-    plan_period(plan, &kept_axes);
-    for (int64_t k = 0, inner = 1; k < plan->run_axes - 1; k++) {
-        inner *= plan->extent[k];
-        digits += k >= kept_axes &&
-                  (plan->edges != EDGES_WHOLE || (inner % plan->width != 0 && plan->width % inner != 0));
-    }
-    return digits;
-}
-
 static void estimate_load_phase(const Plan *plan, const Geometry *geometry, Demand *demand) {
     const Goal *goal = plan->goal;
     Staging staging;
@@ -91,10 +79,12 @@ Demand demand_estimate(const Plan *plan, const Geometry *geometry) {
     const Chip *chip = goal->chip;
     double elements = plan->width * plan->depth, size = goal_element_size(goal, DST);
     double steps = ceil(plan_rows(plan) * (double)plan->run_length / elements / plan->threads);
-    double loads = goal_reads(goal) ? elements / elements_in_a_load(plan, geometry) : 0;
+    double in_a_load = goal_reads(goal) ? elements_in_a_load(plan, geometry) : 1;
+    double loads = goal_reads(goal) ? elements / in_a_load : 0;
     double terms = plan->staged ? 1 : goal->nest->term_count;
     loads *= terms;
-    double each_step = 4 + 2 * plan->depth + loads * (2 + 3 * digits_in_an_element(plan)) +
+    double sharing = larger(plan->depth / in_a_load, 1); // rows whose loads have one division
+    double each_step = 4 + 2 * plan->depth + loads * (2 + 3.0 * plan_digits_in_an_element(plan) / sharing) +
                        (loads > elements * size / 4 ? loads : 0);
     each_step += 2.0 * (plan->run_axes - 1) + (plan->edges == EDGES_WHOLE ? 0 : 6);
     Demand demand = {.instructions = 20 + 2.0 * goal->nest->rank + steps * each_step};

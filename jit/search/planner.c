@@ -18,6 +18,7 @@
 // - or WORK_BUDGET expression nodes have been requested for each route asked for. Unlike time, that is
 // repeatable.
 enum { EXTRA_ROUTES = 8, EXTRA_SPARE_ROUTES = 2, MOST_ROUTES_FACTOR = 5, WORK_BUDGET = 80000 };
+enum { WARY_ROUTES = 16 };
 
 // Registers for loads in flight. The spare route shares the kernel, so it is kept small.
 enum { BATCH_WORDS = 40, SPARE_BATCH_WORDS = 8, GENERAL_BATCH_WORDS = 16 };
@@ -141,12 +142,14 @@ Choice *planner_rank(const Goal *goal, int most, int *count) {
     Choice *coarse = rank(goal, GRAIN_COARSE, most, count);
     if (!deserves_fine_search(goal, &coarse->cost))
         return coarse;
+    // Estimates know nothing of bank conflicts, so they rank worse on a chip that charges extra for those.
+    if (goal->chip->is_untimed && most < WARY_ROUTES)
+        coarse = rank(goal, GRAIN_COARSE, WARY_ROUTES, count);
     int fine_count;
     Choice *fine = rank(goal, GRAIN_FINE, most, &fine_count);
-    if (fine->cost.cycles > FINE_PROMISE * coarse->cost.cycles)
-        return coarse;
-    *count = fine_count;
-    return fine;
+    bool is_better = fine->cost.cycles <= FINE_PROMISE * coarse->cost.cycles;
+    *count = is_better ? fine_count : (int)min64(*count, most);
+    return is_better ? fine : coarse;
 }
 
 static Choice choose(const Goal *goal) {
