@@ -231,8 +231,27 @@ static void count_node(Expr *e, void *context) {
     *(int *)context += e->varies && e->op != EXPR_AXIS;
 }
 
+// Where a table picks many of a short row's columns and the move then transposes them, a tile along the
+// table's axis reads that row as if in order. Neighbouring lanes share a tiny row's line anyway.
+static void follow_picked_columns(Nest *nest) {
+    enum { TINY_ROW_BYTES = 32, LONGEST_ROW_BYTES = 16 << 10, SPARSEST = 4 };
+    Expr *offset = nest->operands[SRC].access.offset;
+    for (int i = 0; i < expr_term_count(offset); i++) {
+        Term term = expr_term(offset, i);
+        if (term.atom->op != EXPR_LOOKUP || __builtin_popcountll(term.atom->axes) != 1)
+            continue;
+        Axis *axis = &nest->axes[__builtin_ctzll(term.atom->axes)];
+        int64_t stride = abs64(term.scale), row = saturating_product(stride, term.atom->high + 1);
+        int64_t bytes = saturating_product(row, nest->operands[SRC].size);
+        if (axis != nest->axes && bytes > TINY_ROW_BYTES && bytes <= LONGEST_ROW_BYTES &&
+            row <= nest->axes[0].stride[SRC] && term.atom->high / SPARSEST < axis->size)
+            axis->stride[SRC] = stride;
+    }
+}
+
 static void finish(Nest *nest) {
     measure(nest);
+    follow_picked_columns(nest);
     FOR_EACH_READ (operand, nest)
         sort_by_stride(nest, operand, nest->operands[operand].order);
     for (int k = 0; k < nest->rank; k++)

@@ -6,7 +6,9 @@ enum {
     // Moves do well enough on their own if their strips average this many bytes: whole sectors, or not.
     WIDE_ALIGNED_STRIP = 256,
     WIDE_STRIP = 1024,
+    RAGGED_STRIP_COLUMNS = 128,
     SECTOR_BYTES = 32,
+    WIDEST_BYTES = 16,
     LONGEST_JOINED_ROW = 4096, // in elements, which bounds the addresses that a thread keeps
     SECTION_COLUMNS = 1024,    // which leave each thread of the largest block one vector
     // With a table, the whole of a row passes through shared memory. That pays if it has few columns to
@@ -87,6 +89,14 @@ static bool has_slivers(const Strips *own, const Strip *wide) {
     return own->count > 1 && own->width * size < own->count * most;
 }
 
+// Part of a row that is not whole vectors is shuffled an element at a time, which only narrow strips make up
+// for.
+static bool is_ragged_part(const Strips *own, const Strip *wide) {
+    int64_t alignment = gcd(gcd(expr_divisor(wide->start), expr_divisor(wide->pitch)), own->width);
+    return !expr_is(wide->pitch, own->width) && alignment * DTYPES[wide->view->dtype].size % WIDEST_BYTES &&
+           own->width >= own->count * RAGGED_STRIP_COLUMNS;
+}
+
 // The strips that continue one another and convert alike.
 typedef struct {
     Candidate *links[MAX_MOVES];
@@ -154,7 +164,8 @@ static bool take_chain(Arena *arena, const Chain *chain, int64_t most_columns, S
         Strips own = cut_section(arena, chain, taken, chain->width - columns, most_columns);
         Strip whole = chain->links[taken]->wide;
         bool is_leftover = taken > 0 && own.count == 1 && taken + 1 == chain->count;
-        if (!is_leftover && !has_slivers(&own, &whole))
+        if ((!is_leftover && !has_slivers(&own, &whole)) ||
+            (own.count == chain->count && is_ragged_part(&own, &whole)))
             break;
         whole.width = own.width;
         sections[shuffle->sections] = own;

@@ -131,6 +131,15 @@ Test(planner, a_move_that_coarse_tiles_leave_slow_gets_a_fine_one_that_can_be_as
     trial_close(&trial);
 }
 
+Test(planner, rows_share_the_divisions_of_items_that_cross_odd_rows) {
+    static const char ODD[] = PERMUTE("u8", "[378, 3, 13, 5, 15, 22, 12]", "[0, 5, 4, 6, 3, 1, 2]");
+    Trial trial;
+    trial_open_text(&trial, ODD, NULL, "gfx942", NULL);
+    const Plan *plan = &trial.plan.moves->aligned.route->plan;
+    cr_expect(plan_digits_in_an_element(plan) > 0 && plan->depth > 1, "%s", trial.plan.text);
+    trial_close(&trial);
+}
+
 Test(planner, too_many_scalars_fall_back_to_the_plain_plan_unless_one_was_named) {
     char *text;
     size_t size;

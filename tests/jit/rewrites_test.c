@@ -113,3 +113,12 @@ Test(pages, a_table_of_small_pieces_goes_across_lanes_and_may_hold_anything) {
     };
     RUN_CASES(CASES);
 }
+
+Test(columns, that_a_table_picks_are_transposed_through_a_tile) {
+    static const Case CASES[] = {
+        {"{'pad_value': 1, 'src': {'dtype': 'u8', 'shape': [4100, 301], 'chain': [{'op': 'gather', 'dim': 1, "
+         "'table': 'columns', 'length': 301}, {'op': 'permute', 'order': [1, 0]}]}}",
+         NULL, "tile "},
+    };
+    RUN_CASES(CASES);
+}

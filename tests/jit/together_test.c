@@ -74,6 +74,19 @@ Test(shuffles, long_rows_are_cut_into_sections_that_share_one_plan) {
     expect_plan(strips(true, "f32", "f32", even, 0), "{'N': 70}", "sm_90", "shuffle=join sections=6 ");
 }
 
+Test(shuffles, wide_strips_of_a_ragged_part_of_a_row_are_moved_apart) {
+    static const int WIDTHS[] = {131, 300, 257, 150, 0};
+    expect_plan(strips(true, "u8", "u8", WIDTHS, 0), "{'N': 70}", "sm_90", "shuffle=join strips=4");
+    Trial trial;
+    json_t *request = strips(true, "u8", "u8", WIDTHS, 3), *values = trial_json("{'N': 70}");
+    trial_open(&trial, request, values, "sm_90", NULL);
+    cr_expect_null(strstr(trial.plan.text, "shuffle"), "%s", trial.plan.text);
+    trial_run(&trial, 0);
+    trial_close(&trial);
+    json_decref(values);
+    json_decref(request);
+}
+
 Test(shuffles, a_join_takes_fills_and_strided_sources_beside_other_moves) {
     json_t *request = no_moves(true);
     add_move(request, "{'value': 0.5, 'dst': {'dtype': 'f16', " COLUMNS "}}", 9, 8, 9);
