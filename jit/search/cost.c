@@ -18,6 +18,9 @@ const double FITTED_WEIGHTS[WEIGHT_COUNT] = {
 // A move that fills no more than this share of the last-level cache stays there.
 static const double CACHE_SHARE = 0.48;
 
+// With fewer bytes for each unit, a move is over before small tiles could overlap one another.
+static const double DRAINING_BYTES = 64 << 10;
+
 static const double USUAL_REGISTERS = 56, MOST_REGISTERS = 64; // for a thread
 static const double MOST_SHARED_WORDS = 32;                    // that the compiler reads ahead
 
@@ -129,7 +132,9 @@ Cost cost_of_profile(const double *w, const Profile *profile) {
         busiest = busy[i] > busy[busiest] ? i : busiest;
     }
     double tile = sqrt(sqrt(powers)) * (1 + w[SPILL_SHARE] * larger(registers - USUAL_REGISTERS, 0));
-    double cycles = tile * ceil(geometry->tiles / chip->units) + w[LAST_TILE] * latency + w[LAUNCH];
+    bool drains = is_cached && profile->staged && bytes * geometry->tiles > DRAINING_BYTES * chip->units;
+    double cycles = tile * (ceil(geometry->tiles / chip->units) + (drains ? w[CACHED_DRAIN] : 0)) +
+                    w[LAST_TILE] * latency + w[LAUNCH];
     double ideal = (read * geometry->fresh + written) * byte * geometry->tiles / chip->units +
                    w[LAST_TILE] * trip + w[LAUNCH];
     return (Cost){cycles * profile->surcharge, ideal, LIMITS[busiest], *geometry, *demand};
