@@ -8,6 +8,7 @@ import os
 
 import einops.layers.torch
 import pytest
+import torch
 
 import weft
 
@@ -46,4 +47,8 @@ def test_einops(module, name, monkeypatch):
     monkeypatch.setattr(tests, "EinopsError", ValueError, raising=False)
     for layer in ("Rearrange", "Reduce"):
         monkeypatch.setattr(einops.layers.torch, layer, getattr(weft.layers.torch, layer))
+    # TorchScript knows operators by their addresses, also those that importing torchao frees. A list that is
+    # allocated there is then taken for one.
+    find = torch.jit._recursive._find_builtin
+    monkeypatch.setattr(torch.jit._recursive, "_find_builtin", lambda x: find(x) if callable(x) else None)
     getattr(tests, name)()
